@@ -1,0 +1,1 @@
+"""Input readers, the Zarr run store and exports."""

@@ -1,0 +1,1 @@
+"""Input tables, read block by block."""
