@@ -1,0 +1,202 @@
+"""Exact nearest neighbours among a tile's cells.
+
+Vector code shortlists rows, with a margin for rounding; `_squared` alone decides, in float64.
+"""
+
+import numpy as np
+
+from outsift.workers.cells import COLUMN, LEFT, START, STOP, Cells, from_points
+from outsift.workers.jit import inline, kernel
+from outsift.workers.simd import (
+    PACKET,
+    TINY,
+    WIDTH,
+    at_most,
+    count_lanes,
+    extremes,
+    first_lanes,
+    lowest_lane,
+    margin,
+    measure,
+    reaching,
+)
+
+
+def search(
+    cells: Cells,
+    weights: np.ndarray,
+    queries: np.ndarray,
+    own_rows: np.ndarray,
+    k: int,
+    bounds: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's k nearest rows, other than its own, ordered by (distance, row).
+
+    Returns (n, k) squared distances and positions in `cells`. Rows beyond a query's squared bound
+    are left out; empty places hold inf and -1.
+    """
+    squared = np.full((len(queries), k), np.inf)
+    positions = np.full((len(queries), k), -1, np.int32)
+    if len(queries) and len(cells.rows):
+        queries = np.require(queries, cells.columns.dtype, ["C", "W"])
+        bounds = np.full(len(queries), np.inf) if bounds is None else np.array(bounds)
+        homes = _locate(cells.nodes, cells.high, queries)
+        order = np.argsort(homes, kind="stable")
+        slack = 1 + 4 * margin(cells.columns)
+        own_rows, quick = own_rows.astype(np.int64), weights.astype(queries.dtype)
+        asked = (queries, own_rows, bounds, homes, order)
+        _search(*cells, weights, quick, slack, *asked, squared, positions)
+    return squared, positions
+
+
+def nearest(
+    points: np.ndarray, k: int, queries: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Distances and indices of the k nearest `points` to each query, or to each other point."""
+    points = np.asarray(points, np.float64)
+    weights, indices = np.ones(points.shape[1]), np.arange(len(points))
+    cells = from_points(points, indices, weights)
+    own = indices if queries is None else np.full(len(queries), -1)
+    squared, positions = search(cells, weights, points if queries is None else queries, own, k)
+    return np.sqrt(squared), np.where(positions < 0, -1, cells.rows[positions])
+
+
+@kernel
+def _locate(nodes: np.ndarray, high: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """The middle of the cell that each query falls into."""
+    homes = np.empty(len(queries), np.int64)
+    for q in range(len(queries)):
+        node = 0
+        while nodes[node, LEFT]:
+            left, column = nodes[node, LEFT], nodes[node, COLUMN]
+            node = left + (queries[q, column] > high[left, column])
+        homes[q] = (np.int64(nodes[node, START]) + nodes[node, STOP]) // 2
+    return homes
+
+
+@kernel
+def _search(
+    columns: np.ndarray,
+    rows: np.ndarray,
+    nodes: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    weights: np.ndarray,
+    quick: np.ndarray,
+    slack: float,
+    queries: np.ndarray,
+    own_rows: np.ndarray,
+    bounds: np.ndarray,
+    homes: np.ndarray,
+    order: np.ndarray,
+    squared: np.ndarray,
+    positions: np.ndarray,
+) -> None:
+    """Walk the tree with a packet of nearby queries, so that they share each box and cell read."""
+    k = squared.shape[1]
+    packet = np.zeros((len(columns), PACKET), columns.dtype)
+    limits = np.zeros(PACKET, columns.dtype)
+    measured = np.empty((2 * k // WIDTH + 1) * WIDTH, columns.dtype)
+    stack = np.empty(len(nodes) + 1, np.int32)
+    for first in range(0, len(order), PACKET):
+        lanes = min(PACKET, len(order) - first)
+        for lane in range(lanes):
+            q = order[first + lane]
+            for j in range(len(columns)):
+                packet[j, lane] = queries[q, j]
+            guess = _first_bound(columns, len(rows), homes[q], queries, q, quick, measured, k)
+            limits[lane] = min(guess, bounds[q]) * slack + TINY
+        stack[0], pending = 0, 1
+        while pending:
+            pending -= 1
+            node = stack[pending]
+            active = reaching(packet, limits, low, high, node, quick) & first_lanes(lanes)
+            left = nodes[node, LEFT]
+            if active and left:
+                column = nodes[node, COLUMN]
+                side = packet[column, lowest_lane(active)] > high[left, column]
+                stack[pending], stack[pending + 1] = left + 1 - side, left + side
+                pending += 2
+                continue
+            start = np.int64(nodes[node, START])
+            # Of a pile of copies only the first rows can be anyone's neighbours.
+            stop = min(nodes[node, STOP], start + max(WIDTH, k + 1))
+            while active:
+                lane = lowest_lane(active)
+                active &= active - 1
+                q = order[first + lane]
+                for at in range(start, stop, WIDTH):
+                    measure(columns, at, queries, q, quick, measured, 0)
+                    hits = at_most(measured, 0, limits[lane]) & first_lanes(stop - at)
+                    while hits:
+                        position = at + lowest_lane(hits)
+                        hits &= hits - 1
+                        distance = _squared(columns, position, queries, q, weights)
+                        if distance <= bounds[q] and rows[np.uint64(position)] != own_rows[q]:
+                            _insert(squared, positions, q, rows, distance, position)
+                    limits[lane] = min(limits[lane], squared[q, k - 1] * slack + TINY)
+
+
+@inline
+def _first_bound(
+    columns: np.ndarray,
+    count: int,
+    home: int,
+    queries: np.ndarray,
+    q: int,
+    quick: np.ndarray,
+    measured: np.ndarray,
+    k: int,
+) -> float:
+    """A squared distance within which more than k of the rows around `home` lie."""
+    size = len(measured)
+    if count < size:
+        return np.inf
+    start = min(max(home - size // 2, 0), count - size)
+    least, most = 0.0, 0.0
+    for at in range(0, size, WIDTH):
+        measure(columns, start + at, queries, q, quick, measured, at)
+        most = max(most, extremes(measured, at, WIDTH)[1])
+    for _ in range(8):
+        middle, inside = (least + most) / 2, 0
+        for at in range(0, size, WIDTH):
+            inside += count_lanes(at_most(measured, at, middle))
+        least, most = (least, middle) if inside > k else (middle, most)
+    return most
+
+
+@inline
+def _squared(
+    columns: np.ndarray, position: int, queries: np.ndarray, q: int, weights: np.ndarray
+) -> float:
+    """The distance that counts. Subtracting before scaling keeps large offsets harmless."""
+    total = 0.0
+    for j in range(len(weights)):
+        value = np.float64(columns[j, np.uint64(position)])
+        step = (value - np.float64(queries[np.uint64(q), j])) * weights[j]
+        total += step * step
+    return total
+
+
+@inline
+def _insert(
+    squared: np.ndarray,
+    positions: np.ndarray,
+    q: int,
+    rows: np.ndarray,
+    distance: float,
+    position: int,
+) -> None:
+    one, query, k = np.uint64(1), np.uint64(q), np.uint64(squared.shape[1])
+    place = k
+    while place:
+        other = squared[query, place - one]
+        if other < distance or (
+            other == distance and rows[positions[query, place - one]] < rows[position]
+        ):
+            break
+        if place < k:
+            squared[query, place], positions[query, place] = other, positions[query, place - one]
+        place -= one
+    if place < k:
+        squared[query, place], positions[query, place] = distance, position

@@ -1,0 +1,177 @@
+"""Vector steps that Numba does not find by itself. LLVM fits them to whatever the processor has.
+
+They work in the array's own precision, so callers leave a `margin` for rounding. None of them
+checks bounds. A mask has bit i set for lane i.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+WIDTH = 64  # rows measured at once
+PACKET = 16  # queries tested against a box at once
+# Squares below this may have underflowed in float32, so they prove nothing.
+TINY = 1e-30
+
+
+def margin(columns: np.ndarray) -> float:
+    """More than the relative rounding error of a squared distance in these (d, n) columns."""
+    return float(np.finfo(columns.dtype).eps) * (len(columns) + 16)
+
+
+class _Lanes:
+    """Emits vector instructions over an intrinsic's array arguments."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, args: Any, lanes: int) -> None:
+        self.builder = builder
+        self.args = [
+            context.make_array(kind)(context, builder, value)
+            if isinstance(kind, types.Array)
+            else value
+            for kind, value in zip(signature.args, args, strict=True)
+        ]
+        self.vector = ir.VectorType(context.get_data_type(signature.args[0].dtype), lanes)
+
+    def address(self, array: Any, row: Any = None, at: Any = None) -> Any:
+        offset = ir.IntType(64)(0) if at is None else at
+        if row is not None:
+            length = self.builder.extract_value(array.shape, 1)
+            offset = self.builder.add(self.builder.mul(row, length), offset)
+        return self.builder.gep(array.data, [offset])
+
+    def _vector_at(self, *where: Any) -> Any:
+        return self.builder.bitcast(self.address(*where), self.vector.as_pointer())
+
+    def load(self, *where: Any) -> Any:
+        return self.builder.load(self._vector_at(*where), align=4)
+
+    def store(self, value: Any, *where: Any) -> None:
+        self.builder.store(value, self._vector_at(*where), align=4)
+
+    def splat(self, value: Any) -> Any:
+        one = self.builder.insert_element(self.vector(None), value, ir.IntType(32)(0))
+        zeros = ir.VectorType(ir.IntType(32), self.vector.count)(None)
+        return self.builder.shuffle_vector(one, one, zeros)
+
+    def repeat(self, *where: Any) -> Any:
+        return self.splat(self.builder.load(self.address(*where)))
+
+    def larger(self, a: Any, b: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered(">", a, b), a, b)
+
+    def squares(self, weights: Any, gap: Callable[[Any], Any]) -> Any:
+        """The sum over columns j of (gap(j) * weights[j]) squared."""
+        builder, fused = self.builder, ["contract"]
+        total = cgutils.alloca_once_value(builder, self.vector(None))
+        with cgutils.for_range(builder, weights.nitems) as loop:
+            step = builder.fmul(gap(loop.index), self.repeat(weights, None, loop.index))
+            square = builder.fmul(step, step, flags=fused)
+            builder.store(builder.fadd(builder.load(total), square, flags=fused), total)
+        return builder.load(total)
+
+    def mask(self, values: Any, limits: Any) -> Any:
+        passed = self.builder.fcmp_ordered("<=", values, limits)
+        bits = self.builder.bitcast(passed, ir.IntType(self.vector.count))
+        return self.builder.zext(bits, ir.IntType(64))
+
+
+@intrinsic
+def measure(
+    _: Any, columns: Any, start: Any, points: Any, q: Any, weights: Any, out: Any, at: Any
+) -> Any:
+    """Put the squared distances from `points[q]` to WIDTH rows of `columns` into `out[at:]`."""
+
+    def emit(*call: Any) -> None:
+        v = _Lanes(*call, lanes=WIDTH)  # type: ignore[misc]
+        columns, start, points, q, weights, out, at = v.args
+
+        def gap(j: Any) -> Any:
+            return v.builder.fsub(v.load(columns, j, start), v.repeat(points, q, j))
+
+        v.store(v.squares(weights, gap), out, None, at)
+
+    return types.void(columns, types.int64, points, types.int64, weights, out, types.int64), emit
+
+
+@intrinsic
+def at_most(_: Any, values: Any, start: Any, limit: Any) -> Any:
+    """The mask of the WIDTH values from `start` that do not exceed `limit`."""
+
+    def emit(*call: Any) -> Any:
+        v = _Lanes(*call, lanes=WIDTH)  # type: ignore[misc]
+        values, start, limit = v.args
+        return v.mask(v.load(values, None, start), v.splat(limit))
+
+    return types.int64(values, types.int64, values.dtype), emit
+
+
+@intrinsic
+def reaching(_: Any, packet: Any, limits: Any, low: Any, high: Any, box: Any, weights: Any) -> Any:
+    """The mask of the (d, PACKET) queries whose squared distance to a box is within their limit."""
+
+    def emit(*call: Any) -> Any:
+        v = _Lanes(*call, lanes=PACKET)  # type: ignore[misc]
+        packet, limits, low, high, box, weights = v.args
+
+        def gap(j: Any) -> Any:
+            values = v.load(packet, j)
+            below = v.builder.fsub(v.repeat(low, box, j), values)
+            above = v.builder.fsub(values, v.repeat(high, box, j))
+            return v.larger(v.larger(below, above), v.vector(None))
+
+        return v.mask(v.squares(weights, gap), v.load(limits))
+
+    return types.int64(packet, limits, low, high, types.int64, weights), emit
+
+
+@intrinsic
+def extremes(_: Any, values: Any, start: Any, count: Any) -> Any:
+    """The least and greatest of the `count` values from `start`; `count` is 1 to WIDTH."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        v = _Lanes(context, builder, signature, args, WIDTH)
+        values, start, count = v.args
+        lanes = v.vector([float(lane) for lane in range(WIDTH)])
+        used = builder.fcmp_ordered("<", lanes, v.splat(builder.sitofp(count, v.vector.element)))
+        kept = builder.select(used, v.load(values, None, start), v.repeat(values, None, start))
+        suffix = f"v{WIDTH}{v.vector.element.intrinsic_name}"
+        shape = ir.FunctionType(v.vector.element, [v.vector])
+        ends = [
+            cgutils.get_or_insert_function(builder.module, shape, f"llvm.vector.reduce.{f}.{suffix}")
+            for f in ("fmin", "fmax")
+        ]
+        found = [builder.call(end, [kept], fastmath=["nnan", "nsz"]) for end in ends]
+        return context.make_tuple(builder, signature.return_type, found)
+
+    return types.UniTuple(values.dtype, 2)(values, types.int64, types.int64), emit
+
+
+@intrinsic
+def first_lanes(_: Any, count: Any) -> Any:
+    """The mask of the first `count` lanes, or of all WIDTH; `count` is positive."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = ir.IntType(64)
+        spare = builder.sub(word(WIDTH), args[0])
+        spare = builder.select(builder.icmp_signed("<", spare, word(0)), word(0), spare)
+        return builder.lshr(word(-1), spare)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def count_lanes(_: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def lowest_lane(_: Any, mask: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), emit
