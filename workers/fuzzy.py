@@ -3,7 +3,7 @@
 Rows come as (d, n) columns, and squared distances to the centres as (c, n).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,6 +36,12 @@ class Fuzzy:
     def decay(self) -> float:
         """The squared distance over which typicality falls by a factor of e."""
         return self.beta / (self.options.b * self.options.eta * self.clusters**0.5)
+
+    def narrowed(self, decay: float) -> "Fuzzy":
+        """With a smaller beta, if that is what it takes to have this `decay`."""
+        return (
+            replace(self, beta=self.beta * decay / self.decay) if 0 < decay < self.decay else self
+        )
 
     def memberships(self, squared: np.ndarray) -> np.ndarray:
         least = squared.min(axis=0)

@@ -11,8 +11,8 @@ from outsift.workers.options import MethodOptions
 from outsift.workers.verdicts import locate
 
 # Shares of a clean table beyond the two fences between which the clustering puts the cut-off.
-CANDIDATE_SHARE = 0.005
-CERTAIN_SHARE = 0.0003
+CANDIDATE_SHARE = 0.007
+CERTAIN_SHARE = 0.002
 # Distances count towards the span up to this many times their own fence.
 SPAN_TRIM = 2.0
 # Fewer candidates than this have no density to cluster.

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from outsift.workers.centres import closest, kmeans, squared_distances, varying
+from outsift.workers.centres import ROWS_PER_CLUSTER, closest, kmeans, squared_distances, varying
 from outsift.workers.fence import fence
 from outsift.workers.fuzzy import Fuzzy, total_variance
 from outsift.workers.methods.base import Arrays, Method, Searched
@@ -15,11 +15,14 @@ from outsift.workers.verdicts import banded
 ISOLATED_SHARE = 0.004
 REMOTE_SHARE = 0.0005
 # The share of the fitted rows whose typicality is below the default alpha.
-ATYPICAL_SHARE = 0.005
+ATYPICAL_SHARE = 0.003
 # A row with close neighbours is not remote within this share of the table's spread from a centre.
 LEAST_REMOTE = 0.1
-# A cluster below the first share of the rows is always small, and above the second never.
-SMALL_SHARES = (0.005, 0.05)
+# Besides clusters of a handful of rows, the outermost ones are small up to this share in all.
+SMALL_SHARE = 0.0045
+# Typicality falls by e within this many times the clusters' own variance. A wider one, such as
+# the paper's when there are many clusters, drags small clusters' centres towards large ones.
+WIDEST_DECAY = 1.0
 # Centres coincide within this share of the usual distance from a row to its centre.
 COINCIDING = 0.1
 PUBLISHED_ALPHA = {1: 0.01, 2: 0.05}
@@ -33,15 +36,28 @@ def _thinned(points: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(points[chosen].T)
 
 
-def _small_size(columns: np.ndarray, clusters: int) -> float:
-    """The paper's size below which a cluster's members are collective outliers."""
-    return float(np.log2(columns.shape[1]) / clusters * np.log2(max(varying(columns), 1)))
-
-
 def _sizes(columns: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest centre, and each centre's number of rows."""
     labels = closest(columns, centres)[1]
     return labels, np.bincount(labels, minlength=len(centres))
+
+
+def _in_small_clusters(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Which sampled rows should get no centre, so that they stand out as remote."""
+    labels, sizes = _sizes(points.T, centres)
+    small = sizes < ROWS_PER_CLUSTER
+    room = SMALL_SHARE * len(points)
+    for cluster in np.argsort(-(centres**2).sum(axis=1), kind="stable"):
+        if sizes[cluster] <= room:
+            small[cluster], room = True, room - sizes[cluster]
+    return small[labels]
+
+
+def _repeated(columns: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Which centres coincide with an earlier one."""
+    usual = np.median(closest(columns, centres)[0])
+    close = squared_distances(centres.T, centres) <= COINCIDING**2 * usual
+    return np.triu(close, 1).any(axis=0)
 
 
 class _Clusters(Method):
@@ -80,9 +96,7 @@ class _Clusters(Method):
         """The rows outside small clusters, as columns, and their k-means centres."""
         columns = _thinned(points)
         centres = kmeans(columns, self.options.clusters)
-        labels, sizes = _sizes(points.T, centres)
-        least, most = np.multiply(SMALL_SHARES, len(points))
-        small = (sizes < np.clip(_small_size(columns, len(centres)), least, most))[labels]
+        small = _in_small_clusters(points, centres)
         # With a very large c every cluster is small, and then none stands out.
         if 0 < small.mean() < 0.5:
             columns = _thinned(points[~small])
@@ -98,12 +112,12 @@ class _Clusters(Method):
     def _keep(self, columns: np.ndarray, centres: np.ndarray, beta: float) -> None:
         """Store the model, with the `atypicality` from which a row is flagged."""
         self.state.update(centres=centres, beta=np.array(beta))
-        squared = squared_distances(columns, centres)
         if alpha := self._alpha():
             limit = -self.fuzzy.decay * np.log(alpha)
         else:
-            limit = np.quantile(self.fuzzy.atypicality(squared), 1 - ATYPICAL_SHARE)
-        self.state.update(limit=np.array(limit), usual=np.array(np.median(squared.min(axis=0))))
+            atypicality = self.fuzzy.atypicality(squared_distances(columns, centres))
+            limit = np.quantile(atypicality, 1 - ATYPICAL_SHARE)
+        self.state.update(limit=np.array(limit), repeated=_repeated(columns, centres))
 
     def _squared(self, points: np.ndarray) -> np.ndarray:
         return squared_distances(points.T, self.state["centres"])
@@ -112,13 +126,11 @@ class _Clusters(Method):
         return self.fuzzy.atypicality(squared) >= self.state["limit"]
 
     def _warnings(self) -> list[str]:
-        centres = self.state["centres"]
-        close = self._squared(centres) <= COINCIDING**2 * self.state["usual"]
-        repeats = int(np.triu(close, 1).any(axis=0).sum())
-        if not repeats:
+        repeated = self.state["repeated"]
+        if not repeated.any():
             return []
         return [
-            f"Some centres coincide: only {len(centres) - repeats} of {len(centres)} are distinct. "
+            f"Some centres coincide: only {(~repeated).sum()} of {len(repeated)} are distinct. "
             "Try fewer --clusters, or --m closer to 1."
         ]
 
@@ -130,8 +142,13 @@ class Upfc(_Clusters):
         isolated, points = self._isolation(sample)
         columns, centres = self._start(points)
         fuzzy = Fuzzy(self.options, total_variance(columns), len(centres))
-        self._keep(columns, fuzzy.settle(columns, centres, tolerance=1e-3, rounds=40), fuzzy.beta)
-        remote = max(fence(self.far(sample.points), REMOTE_SHARE), LEAST_REMOTE * fuzzy.beta**0.5)
+        least_remote = LEAST_REMOTE * fuzzy.beta**0.5
+        fuzzy = fuzzy.narrowed(WIDEST_DECAY * closest(columns, centres)[0].mean())
+        centres = fuzzy.settle(columns, centres, tolerance=3e-3, rounds=30)
+        if self.options.clusters is None:
+            centres = centres[~_repeated(columns, centres)]
+        self._keep(columns, centres, fuzzy.beta)
+        remote = max(fence(self.far(sample.points), REMOTE_SHARE), least_remote)
         self.state.update(isolated=np.array(isolated), remote=np.array(remote))
 
     def level(self, sample: Searched, wanted: float | None) -> float:
@@ -198,7 +215,8 @@ class PublishedUpfc(_Clusters):
         best = min(settled, key=lambda centres: fuzzy.objective(few, centres))
         centres = fuzzy.settle(columns, best, tolerance=1e-7, rounds=100)
         self._keep(columns, centres, fuzzy.beta)
-        small = _sizes(columns, centres)[1] < _small_size(columns, fuzzy.clusters)
+        least_size = np.log2(len(points)) / fuzzy.clusters * np.log2(max(varying(columns), 1))
+        small = _sizes(columns, centres)[1] < least_size
         self.state.update(rows=described["rows"], squared=self._squared(points).T, small=small)
 
     def judge(
