@@ -1,12 +1,12 @@
 """The mean distance to the k nearest other rows."""
 
-from outsift.workers.fence import fence
+from outsift.workers.fence import distance_fence
 from outsift.workers.methods.base import Method, Searched
 
 
 class Knn(Method):
     def level(self, sample: Searched, wanted: float | None) -> float:
-        return fence(self.weigh(sample)) if wanted is None else wanted
+        return distance_fence(self.weigh(sample), sample.points) if wanted is None else wanted
 
 
 METHOD = Knn

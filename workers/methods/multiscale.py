@@ -1,35 +1,84 @@
-"""Isolated rows and small remote groups: the larger of a near and a far scale."""
+"""Isolated rows and small remote groups, from a row's distance to others on three scales.
+
+near    to its k nearest rows
+group   to more rows than a small group holds
+broad   to the nearest tenth of the table
+
+A row past the fence of `near` or `group` is flagged, and scores its distance over that fence: more
+than 1. Any other scores below 1, by how `near` or `broad` compares with what is usual. `broad`
+ranks best but flags nothing, since it is large for every cluster of less than a tenth.
+"""
 
 import numpy as np
 
-from outsift.workers.fence import fence
+from outsift.workers import witnesses
+from outsift.workers.fence import FEW, distance_fence
 from outsift.workers.methods.base import Method, Searched
+
+# The quantile at which the two ranking scales are made equal.
+USUAL = 0.9
 
 
 class Multiscale(Method):
     def learn(self, sample: Searched, total: int) -> None:
-        self.state["units"] = np.ones(2)
-        measures = self.near(sample.distances), self.far(sample.points)
-        self.state["units"] = np.array([fence(values) or 1.0 for values in measures])
+        near = self.near(sample.distances)
+        near_fence = distance_fence(near, sample.points)
+        # Isolated rows would stretch the witnesses, and hide a group behind their own distances.
+        points = sample.points[near <= near_fence]
+        count = len(points)
+        size = max(min(FEW, count // 8), 1)
+        groups = witnesses.choose(points, size, min(256, 4 * count // size))
+        broad = witnesses.choose(points, max(count // 10, 1), 32, moves=1)
+        # Stricter than the near fence, as both add to the false alarms.
+        group_fence = distance_fence(witnesses.distance(points.T, groups), points, 0.0001, gap=4.0)
+        self.state.update(
+            groups=groups,
+            broad=broad,
+            # A group is at least as far from the rest as an isolated row.
+            fences=np.array([near_fence, max(group_fence, near_fence)]),
+            units=np.array([_usual(near), _usual(witnesses.distance(points.T, broad))]),
+        )
 
     def level(self, sample: Searched, wanted: float | None) -> float:
         return 1.0 if wanted is None else wanted
 
     def far(self, points: np.ndarray) -> np.ndarray:
-        return np.sqrt(sum(column**2 for column in points.T) + points.shape[1])
+        """The score that the row's position alone would earn it."""
+        return self.far_bound(np.ascontiguousarray(points.T), 1.0)
 
     def far_bound(self, columns: np.ndarray, level: float) -> np.ndarray:
-        return self.far(columns.T) * (1 + 1e-9)
+        # The exact value is quick enough to serve as its own bound.
+        limit = self.state["fences"][1]
+        group = witnesses.distance_beyond(columns, self.state["groups"], limit)
+        broad = witnesses.distance(columns, self.state["broad"])
+        return _score(group, limit, broad, self.state["units"][1])
 
     def evidence(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
-        return np.maximum(near / self.state["units"][0], far / self.state["units"][1])
+        return np.maximum(_score(near, self.state["fences"][0], near, self.state["units"][0]), far)
 
     def allowance(self, far: np.ndarray, level: float) -> np.ndarray:
-        near_unit, far_unit = self.state["units"]
-        return np.where(far / far_unit <= level, level * near_unit * (1 - 1e-9), -1.0)
+        limit, unit = self.state["fences"][0], self.state["units"][0]
+        safe = max(level, 0.0) * (1 - 1e-9)
+        room = safe * limit if level >= 1 else min(unit * safe / (1 - safe), limit)
+        return np.where(far <= level, room, -1.0)
 
     def grouped(self, candidates: Searched, level: float) -> np.ndarray:
-        return self.near(candidates.distances) / self.state["units"][0] <= level
+        # The median, so that a group of fewer than k rows is still called one.
+        close = np.median(candidates.distances, axis=1)
+        far = self.far(candidates.points)
+        return (close <= self.state["fences"][0]) & (self.evidence(close, far) == far)
+
+
+def _usual(distances: np.ndarray) -> float:
+    positive = distances[distances > 0]
+    return float(np.quantile(positive, USUAL, method="lower")) if len(positive) else 1.0
+
+
+def _score(fenced: np.ndarray, limit: float, ranked: np.ndarray, unit: float) -> np.ndarray:
+    """`fenced` over its limit where it is past that; elsewhere `ranked`, squeezed below 1."""
+    # Unlike r / (r + unit), each step here keeps the order of the values when it rounds.
+    score = 1 - unit / (ranked + unit)
+    return np.divide(fenced, limit, out=score, where=fenced > limit)
 
 
 METHOD = Multiscale
