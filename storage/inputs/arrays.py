@@ -1,0 +1,99 @@
+"""NumPy files and Zarr stores, which can be cut at any row."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from outsift.storage.inputs.array_files import ArrayFile, NpyFile, ZarrFile
+from outsift.storage.inputs.columns import merge_schemas
+from outsift.storage.inputs.convert import conform, to_arrow, to_matrix, to_numpy
+from outsift.storage.inputs.files import is_url, map_files, reading
+from outsift.storage.inputs.listing import InputFile
+from outsift.storage.inputs.part import Piece, Wanted
+
+TAKE_VALUES = 1 << 18
+
+
+@dataclass
+class ArrayPiece(Piece):
+    path: str
+    rows: int
+    start: int
+    open: Callable[[str], ArrayFile]
+
+    def numbers(self, names: Sequence[str], batch_rows: int) -> Iterator[np.ndarray]:
+        file = self.open(self.path)
+        for start, stop in self._spans(file, batch_rows):
+            columns = file.read(start, stop, names)
+            if isinstance(columns, np.ndarray) and columns.dtype.kind in "biuf":
+                yield columns.T
+            else:
+                yield to_matrix([to_numpy(to_arrow(column)) for column in columns])
+
+    def records(self, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
+        file = self.open(self.path)
+        for start, stop in self._spans(file, batch_rows):
+            yield _records(file, start, stop, slice(None), schema)
+
+    def take(self, schema: pa.Schema, wanted: Wanted) -> Iterator[pa.Table]:
+        file = self.open(self.path)
+        for start, stop in self._spans(file, max(TAKE_VALUES // len(schema), 4096)):
+            rows = wanted.advance(stop - start)
+            if len(rows):
+                yield _records(file, start + rows[0], start + rows[-1] + 1, rows - rows[0], schema)
+
+    def _spans(self, file: ArrayFile, rows: int) -> Iterator[tuple[int, int]]:
+        return _cut(self.start, self.start + self.rows, rows, file.chunk_rows)
+
+
+def _cut(start: int, stop: int, rows: int, chunk_rows: int) -> Iterator[tuple[int, int]]:
+    """Spans of whole chunks, since reading any row of a chunk decodes all of it."""
+    step = max(rows // chunk_rows, 1) * chunk_rows
+    return ((first, min(first + step, stop)) for first in range(start, stop, step))
+
+
+def _records(
+    file: ArrayFile, start: int, stop: int, rows: slice | np.ndarray, schema: pa.Schema
+) -> pa.Table:
+    names = list(file.dtypes)
+    columns = [to_arrow(column[rows]) for column in file.read(int(start), int(stop), names)]
+    return conform(pa.Table.from_arrays(columns, names), schema)
+
+
+class ArrayReader:
+    counted = True
+
+    def __init__(self, files: list[InputFile]) -> None:
+        self._kind: Callable[[str], ArrayFile] = ZarrFile if files[0].format == "Zarr" else NpyFile
+        paths = [file.path for file in files]
+        self._files = map_files(self._open, paths, is_url(paths[0]))
+        self.schema, self.columns = merge_schemas({f.path: _schema(f) for f in self._files})
+        for column in self.columns:
+            if column.name in self._files[0].index_names:
+                column.reason = "index"
+        self.rows = sum(file.rows for file in self._files)
+        self.notes = [note for file in self._files[:3] for note in file.notes]
+
+    def _open(self, path: str) -> ArrayFile:
+        with reading(path):
+            return self._kind(path)
+
+    def pieces(self, rows: int) -> Iterator[Piece]:
+        for file in self._files:
+            for start, stop in _cut(0, file.rows, rows, file.chunk_rows):
+                yield ArrayPiece(file.path, stop - start, start, self._kind)
+
+
+def _schema(file: ArrayFile) -> pa.Schema:
+    with reading(file.path):
+        return pa.schema([(name, _arrow_type(dtype)) for name, dtype in file.dtypes.items()])
+
+
+def _arrow_type(dtype: np.dtype) -> pa.DataType:
+    if dtype.kind in "OTU":
+        return pa.string()
+    if dtype.kind in "cV":
+        raise ValueError(f"it holds values of type {dtype}, not real numbers")
+    return pa.from_numpy_dtype(dtype.newbyteorder("="))

@@ -1,0 +1,138 @@
+"""Parquet files, cut at row groups."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from outsift.storage.inputs.columns import merge_schemas
+from outsift.storage.inputs.convert import conform, to_matrix, to_numpy
+from outsift.storage.inputs.files import is_url, map_files, open_file, reading
+from outsift.storage.inputs.listing import InputFile
+from outsift.storage.inputs.part import TAKE_ROWS, Piece, Wanted, group_by_rows
+
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass
+class ParquetPiece(Piece):
+    path: str
+    rows: int
+    groups: dict[int, int]  # Row group number to its rows.
+    partition: dict[str, Any]  # Columns whose one value stands in the folder names.
+
+    def numbers(self, names: Sequence[str], batch_rows: int) -> Iterator[np.ndarray]:
+        stored = [name for name in names if name not in self.partition]
+        with _open(self.path, len(stored)) as file:
+            for batch in file.iter_batches(batch_rows, self.groups, stored, use_threads=False):
+                yield to_matrix([self._numbers_of(batch, name) for name in names])
+
+    def _numbers_of(self, batch: pa.RecordBatch, name: str) -> np.ndarray:
+        if name in self.partition:
+            return np.full(len(batch), self.partition[name], np.float64)
+        return to_numpy(batch.column(name))
+
+    def records(self, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
+        with _open(self.path, len(schema)) as file:
+            for batch in file.iter_batches(batch_rows, self.groups, use_threads=False):
+                yield self._complete(batch, schema)
+
+    def take(self, schema: pa.Schema, wanted: Wanted) -> Iterator[pa.Table]:
+        if not wanted.any_within(self.rows):
+            wanted.advance(self.rows)
+            return
+        with _open(self.path, len(schema)) as file:
+            for group, left in self.groups.items():
+                batches = file.iter_batches(TAKE_ROWS, [group], use_threads=False)
+                while wanted.any_within(left):
+                    batch = next(batches)
+                    left -= len(batch)
+                    yield self._complete(wanted.pick(batch), schema)
+                wanted.advance(left)
+
+    def _complete(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.Table:
+        table = pa.Table.from_batches([batch])
+        for name, value in self.partition.items():
+            constant = pa.scalar(value, schema.field(name).type)
+            table = table.append_column(name, pa.repeat(constant, len(table)))
+        return conform(table, schema)
+
+
+@contextmanager
+def _open(path: str, columns: int = 1) -> Iterator[pq.ParquetFile]:
+    # Without a buffer size, or with pre_buffer, Arrow loads whole row groups however large.
+    # There is one buffer for each column.
+    buffer = max((4 << 20) // max(columns, 1), 1 << 16) if is_url(path) else 1 << 16
+    with open_file(path) if is_url(path) else pa.OSFile(path) as source:
+        yield pq.ParquetFile(source, pre_buffer=False, buffer_size=buffer)
+
+
+class ParquetReader:
+    counted = True
+
+    def __init__(self, files: list[InputFile]) -> None:
+        self._paths = [file.path for file in files]
+        footers = map_files(_read_footer, self._paths, is_url(self._paths[0]))
+        self._groups = [groups for _, groups in footers]
+        self._partitions, keys = _hive_partitions(self._paths, footers[0][0].names)
+        # Files nearly always share a schema, so only the first of each run is looked into.
+        runs = groupby(zip(self._paths, footers, strict=True), key=lambda file: file[1][0])
+        schemas = {next(run)[0]: pa.schema([*schema, *keys]) for schema, run in runs}
+        self.schema, self.columns = merge_schemas(schemas)
+        labels = dict.fromkeys(_pandas_index(footers[0][0]), "index")
+        labels |= {key.name: "partition" for key in keys}
+        for column in self.columns:
+            column.reason = labels.get(column.name, column.reason)
+        self.rows = sum(map(sum, self._groups))
+        self.notes: list[str] = []
+
+    def pieces(self, rows: int) -> Iterator[Piece]:
+        for path, sizes, partition in zip(self._paths, self._groups, self._partitions, strict=True):
+            for run in group_by_rows(sizes, rows):
+                groups = {n: size for n, size in enumerate(sizes[run], run.start) if size}
+                if groups:
+                    yield ParquetPiece(path, sum(groups.values()), groups, partition)
+
+
+def _read_footer(path: str) -> tuple[pa.Schema, list[int]]:
+    with reading(path), _open(path) as file:
+        footer = file.metadata
+        sizes = [footer.row_group(n).num_rows for n in range(footer.num_row_groups)]
+        return file.schema_arrow, sizes
+
+
+def _pandas_index(schema: pa.Schema) -> list[str]:
+    entries = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [entry for entry in entries if isinstance(entry, str)]
+
+
+def _hive_partitions(paths: list[str], stored: list[str]) -> tuple[list[dict], list[pa.Field]]:
+    """Each file's values from folders named key=value, and the fields that they make."""
+    partitions = [_folder_values(path) for path in paths]
+    fields = []
+    for key in dict.fromkeys(key for partition in partitions for key in partition):
+        values = [partition.pop(key, None) for partition in partitions]
+        if key in stored:
+            continue
+        whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", v) for v in values if v is not None)
+        fields.append(pa.field(key, pa.int64() if whole else pa.string()))
+        for partition, value in zip(partitions, values, strict=True):
+            partition[key] = int(value) if whole and value is not None else value
+    return partitions, fields
+
+
+def _folder_values(path: str) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for folder in reversed(path.split("/")[:-1]):
+        key, equals, value = folder.partition("=")
+        if not equals:
+            break
+        values = {unquote(key): None if value == HIVE_NULL else unquote(value), **values}
+    return values

@@ -1,0 +1,140 @@
+"""What every format provides, and the parts that tasks read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from outsift.storage.inputs.columns import Column
+from outsift.storage.inputs.convert import narrowest, no_rows, to_arrow
+from outsift.storage.inputs.files import reading
+
+TAKE_ROWS = 1 << 16
+
+
+class Piece(ABC):
+    """Consecutive rows of one file. `batch_rows` bounds memory; `Part` sets the exact size."""
+
+    path: str
+    rows: int  # An estimate for CSV.
+
+    @abstractmethod
+    def numbers(self, names: Sequence[str], batch_rows: int) -> Iterator[np.ndarray]: ...
+
+    @abstractmethod
+    def records(self, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]: ...
+
+    @abstractmethod
+    def take(self, schema: pa.Schema, wanted: "Wanted") -> Iterator[pa.Table]: ...
+
+
+class Reader(Protocol):
+    """The files of one format, opened."""
+
+    schema: pa.Schema
+    columns: list[Column]
+    notes: list[str]
+    rows: int
+    counted: bool
+
+    def pieces(self, rows: int) -> Iterator[Piece]:
+        """The whole input in order, in pieces of about `rows` rows or fewer where it can be cut."""
+
+
+class Wanted:
+    """Sorted row positions, used up as a reader moves through its rows."""
+
+    def __init__(self, positions: np.ndarray) -> None:
+        self.positions = np.asarray(positions, np.int64)
+        self.passed = 0
+
+    def __bool__(self) -> bool:
+        return len(self.positions) > 0
+
+    def any_within(self, rows: int) -> bool:
+        return bool(self) and self.positions[0] < self.passed + rows
+
+    def advance(self, rows: int) -> np.ndarray:
+        """Move past the next rows, and return the positions wanted among them."""
+        count = np.searchsorted(self.positions, self.passed + rows)
+        found, self.positions = self.positions[:count] - self.passed, self.positions[count:]
+        self.passed += rows
+        return found
+
+    def pick(self, table: pa.Table) -> pa.Table:
+        return table.take(to_arrow(self.advance(len(table))))
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stretch of the input that one task reads, wherever it runs."""
+
+    pieces: tuple[Piece, ...]
+    columns: tuple[str, ...]
+    schema: pa.Schema
+
+    @property
+    def paths(self) -> list[str]:
+        return list(dict.fromkeys(piece.path for piece in self.pieces))
+
+    @property
+    def estimated_rows(self) -> int:
+        return sum(piece.rows for piece in self.pieces)
+
+    def numbers(self, batch_rows: int) -> Iterator[np.ndarray]:
+        """The scored columns as (n, d) arrays, with NaN for a missing value.
+
+        Every batch but the last has `batch_rows` rows. Each is float32 if that changes none of
+        its values, else float64, so the batches of one part may differ in type.
+        """
+        batches = self._read(lambda piece: piece.numbers(self.columns, batch_rows))
+        return map(narrowest, _rebatch(batches, batch_rows, np.concatenate))
+
+    def records(self, batch_rows: int) -> Iterator[pa.Table]:
+        """All original columns. Every batch but the last has `batch_rows` rows."""
+        batches = self._read(lambda piece: piece.records(self.schema, batch_rows))
+        return _rebatch(batches, batch_rows, pa.concat_tables)
+
+    def take(self, positions: np.ndarray) -> pa.Table:
+        """The records at sorted positions, counted from the start of this part."""
+        wanted = Wanted(positions)
+        found = self._read(lambda piece: piece.take(self.schema, wanted) if wanted else ())
+        tables = [table for table in found if len(table)]
+        if wanted:
+            raise IndexError(f"row {wanted.positions[0]} lies past the end of {self.paths[-1]}")
+        return pa.concat_tables(tables) if tables else no_rows(self.schema)
+
+    def _read(self, read: Callable[[Piece], Iterable[Any]]) -> Iterator[Any]:
+        for piece in self.pieces:
+            with reading(piece.path):
+                yield from read(piece)
+
+
+def _rebatch(batches: Iterable[Any], size: int, join: Callable[[list], Any]) -> Iterator[Any]:
+    held: list[Any] = []
+    room = size
+    for batch in batches:
+        while len(batch):
+            held.append(batch[:room])
+            batch = batch[room:]
+            room -= len(held[-1])
+            if room == 0:
+                full, held, room = held[0] if len(held) == 1 else join(held), [], size
+                yield full
+    if held:
+        yield held[0] if len(held) == 1 else join(held)
+
+
+def group_by_rows(sizes: Sequence[int], rows: int) -> Iterator[slice]:
+    """Runs of consecutive items with about `rows` rows in each; a larger item stands alone."""
+    start = total = 0
+    for index, size in enumerate(sizes):
+        if total and total + size / 2 > rows:
+            yield slice(start, index)
+            start, total = index, 0
+        total += size
+    if start < len(sizes):
+        yield slice(start, len(sizes))
