@@ -2,6 +2,13 @@
 
 import numpy as np
 
+from outsift.workers.fence import distance_fence
+
+
+def generous_fence(distances: np.ndarray, points: np.ndarray, share: float) -> float:
+    """A low fence, for candidates. The wider gap keeps sparse clusters inside it all the same."""
+    return distance_fence(distances, points, share=share, gap=3.0)
+
 
 def banded(values: np.ndarray, flagged: np.ndarray, bound: float) -> np.ndarray:
     """Scores that put every flagged row above every other, and keep the order within each kind.

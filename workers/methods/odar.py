@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from outsift.workers.clusterers import high_order_density, lowest_cluster, shrink
-from outsift.workers.fence import fence
 from outsift.workers.methods.base import Arrays, Method, Searched
 from outsift.workers.options import MethodOptions
-from outsift.workers.verdicts import locate
+from outsift.workers.verdicts import generous_fence, locate
 
 # Shares of a clean table beyond the two fences between which the clustering puts the cut-off.
 CANDIDATE_SHARE = 0.007
@@ -68,10 +67,12 @@ class Odar(_Space):
 
     def learn(self, sample: Searched, total: int) -> None:
         longest = sample.distances[:, -1]
-        self._set_span(min(longest.max(), SPAN_TRIM * fence(longest, CERTAIN_SHARE)))
+        trimmed = SPAN_TRIM * generous_fence(longest, sample.points, CERTAIN_SHARE)
+        self._set_span(min(longest.max(), trimmed))
         near = self.weigh(sample)
         self._set_usual(np.minimum(near, self.state["span"]))
-        self.state["fences"] = np.array([fence(near, CANDIDATE_SHARE), fence(near, CERTAIN_SHARE)])
+        fences = [generous_fence(near, sample.points, s) for s in (CANDIDATE_SHARE, CERTAIN_SHARE)]
+        self.state["fences"] = np.sort(fences)
 
     def level(self, sample: Searched, wanted: float | None) -> float:
         return float(self.state["fences"][0]) if wanted is None else wanted

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from outsift.workers import links
-from outsift.workers.fence import fence
 from outsift.workers.methods.base import Arrays, Method, Searched
 from outsift.workers.options import MethodOptions
 from outsift.workers.search import nearest
-from outsift.workers.verdicts import banded, locate
+from outsift.workers.verdicts import banded, generous_fence, locate
 
 # The share of a clean table that should lie beyond the reach, for the links to decide on.
 CANDIDATE_SHARE = 0.004
@@ -44,7 +43,8 @@ class Residual(_Curve):
         return float(self.state["reach"])
 
     def learn(self, sample: Searched, total: int) -> None:
-        self.state["reach"] = np.array(fence(self.weigh(sample), CANDIDATE_SHARE))
+        reach = generous_fence(self.weigh(sample), sample.points, CANDIDATE_SHARE)
+        self.state["reach"] = np.array(reach)
 
     def level(self, sample: Searched, wanted: float | None) -> float:
         return self.reach if wanted is None else min(self.reach, wanted)

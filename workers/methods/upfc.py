@@ -9,7 +9,7 @@ from outsift.workers.fence import fence
 from outsift.workers.fuzzy import Fuzzy, total_variance
 from outsift.workers.methods.base import Arrays, Method, Searched
 from outsift.workers.options import MethodOptions
-from outsift.workers.verdicts import banded
+from outsift.workers.verdicts import banded, generous_fence
 
 # Shares of a clean table that count as isolated, and as remote.
 ISOLATED_SHARE = 0.004
@@ -106,7 +106,7 @@ class _Clusters(Method):
     def _isolation(self, sample: Searched) -> tuple[float, np.ndarray]:
         """The `near` beyond which a row is isolated, and the sampled rows that are not."""
         near = self.near(sample.distances)
-        isolated = fence(near, ISOLATED_SHARE)
+        isolated = generous_fence(near, sample.points, ISOLATED_SHARE)
         return isolated, sample.points[near <= max(isolated, near.min())]
 
     def _keep(self, columns: np.ndarray, centres: np.ndarray, beta: float) -> None:
