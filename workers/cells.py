@@ -39,16 +39,10 @@ class Cells(NamedTuple):
         return self._replace(**{n: getattr(self, n).astype(dtype, copy=False) for n in names})
 
 
-def blank_columns(count: int, width: int, dtype: np.dtype) -> np.ndarray:
-    """Room for `count` rows, padded so that a vector load from any row stays inside."""
-    # An odd number of cache lines between columns keeps them from evicting each other.
-    columns = np.empty((width, (count + WIDTH + 31) // 32 * 32 + 16), dtype)
-    columns[:, count:] = 0
-    return columns
-
-
-def build(columns: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> Cells:
-    """Sort `blank_columns` that have been filled, and their `rows`, into cells in place."""
+def build(pieces: list[tuple[np.ndarray, np.ndarray]], weights: np.ndarray) -> Cells:
+    """Sort the rows of these pieces, each (n, d) points with their row numbers, into cells."""
+    rows = np.concatenate([rows for _, rows in pieces])
+    columns = _columns([points for points, _ in pieces], len(rows))
     nodes = np.empty((2 * len(rows) + 1, 4), np.int32)
     nodes = nodes[: _split(columns, rows, weights, nodes)].copy()
     low, high = np.zeros((2, len(nodes), len(columns)), columns.dtype)
@@ -60,10 +54,13 @@ def build(columns: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> Cells:
     return Cells(columns, rows, nodes, low, high)
 
 
-def from_points(points: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> Cells:
-    columns = blank_columns(len(points), points.shape[1], points.dtype)
-    columns[:, : len(points)] = points.T
-    return build(columns, rows.copy(), weights)
+def _columns(pieces: list[np.ndarray], count: int) -> np.ndarray:
+    """The points column by column, padded so that a vector load from any row stays inside."""
+    # An odd number of cache lines between columns keeps them from evicting each other.
+    columns = np.empty((pieces[0].shape[1], (count + WIDTH + 31) // 32 * 32 + 16), pieces[0].dtype)
+    np.concatenate([points.T for points in pieces], axis=1, out=columns[:, :count])
+    columns[:, count:] = 0
+    return columns
 
 
 @kernel

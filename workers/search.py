@@ -5,7 +5,7 @@ Vector code shortlists rows, with a margin for rounding; `_squared` alone decide
 
 import numpy as np
 
-from outsift.workers.cells import COLUMN, LEFT, START, STOP, Cells, from_points
+from outsift.workers.cells import COLUMN, LEFT, START, STOP, Cells, build
 from outsift.workers.jit import inline, kernel
 from outsift.workers.simd import (
     PACKET,
@@ -40,13 +40,18 @@ def search(
     if len(queries) and len(cells.rows):
         queries = np.require(queries, cells.columns.dtype, ["C", "W"])
         bounds = np.full(len(queries), np.inf) if bounds is None else np.array(bounds)
-        homes = _locate(cells.nodes, cells.high, queries)
-        order = np.argsort(homes, kind="stable")
+        homes, order = locate(cells, queries)
         slack = 1 + 4 * margin(cells.columns)
         own_rows, quick = own_rows.astype(np.int64), weights.astype(queries.dtype)
         asked = (queries, own_rows, bounds, homes, order)
         _search(*cells, weights, quick, slack, *asked, squared, positions)
     return squared, positions
+
+
+def locate(cells: Cells, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The middle of the cell that each query falls into, and the queries' order by that."""
+    homes = _locate(cells.nodes, cells.high, queries)
+    return homes, np.argsort(homes)
 
 
 def nearest(
@@ -55,7 +60,7 @@ def nearest(
     """Distances and indices of the k nearest `points` to each query, or to each other point."""
     points = np.asarray(points, np.float64)
     weights, indices = np.ones(points.shape[1]), np.arange(len(points))
-    cells = from_points(points, indices, weights)
+    cells = build([(points, indices)], weights)
     own = indices if queries is None else np.full(len(queries), -1)
     squared, positions = search(cells, weights, points if queries is None else queries, own, k)
     return np.sqrt(squared), np.where(positions < 0, -1, cells.rows[positions])
@@ -63,7 +68,6 @@ def nearest(
 
 @kernel
 def _locate(nodes: np.ndarray, high: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """The middle of the cell that each query falls into."""
     homes = np.empty(len(queries), np.int64)
     for q in range(len(queries)):
         node = 0

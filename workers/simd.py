@@ -142,7 +142,9 @@ def extremes(_: Any, values: Any, start: Any, count: Any) -> Any:
         suffix = f"v{WIDTH}{v.vector.element.intrinsic_name}"
         shape = ir.FunctionType(v.vector.element, [v.vector])
         ends = [
-            cgutils.get_or_insert_function(builder.module, shape, f"llvm.vector.reduce.{f}.{suffix}")
+            cgutils.get_or_insert_function(
+                builder.module, shape, f"llvm.vector.reduce.{f}.{suffix}"
+            )
             for f in ("fmin", "fmax")
         ]
         found = [builder.call(end, [kept], fastmath=["nnan", "nsz"]) for end in ends]

@@ -1,0 +1,181 @@
+"""The command line. Commands import what they need, so that `--help` is instant."""
+
+import dataclasses
+import json
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+import click
+
+from outsift import __version__
+from outsift.settings import SCORE_OPTIONS, Settings, flag, kind_of
+from outsift.storage.errors import DamagedRunError, InputError
+
+_STORE = click.option("-o", "store", metavar="RUN.zarr", help="Where the run is stored.")
+_JSON = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+
+
+def _with_options(options: Iterable[dataclasses.Field]) -> Callable:
+    """Give a command these settings as options."""
+
+    def decorate(command: Callable) -> Callable:
+        for option in reversed(list(options)):
+            kind, rules, name = kind_of(option), option.metadata, flag(option.name)
+            form: dict[str, Any] = {"type": kind}
+            if kind is bool:
+                form = {"is_flag": True}
+                name += f"/--no-{name[2:]}" if option.default is None else ""
+            elif "choices" in rules:
+                form = {"metavar": "|".join(rules["choices"])}
+            elif kind is tuple:
+                form = {"metavar": "A,B"}
+            usual = f"  [default: {option.default}]" if option.default else ""
+            help = rules["help"] + usual
+            command = click.option(name, option.name, default=None, help=help, **form)(command)
+        return command
+
+    return decorate
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__)
+def commands() -> None:
+    """Find the outliers in a numeric table of any size."""
+
+
+@commands.command()
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@_STORE
+@_with_options(dataclasses.fields(Settings))
+@_JSON
+def detect(inputs: tuple[str, ...], store: str | None, as_json: bool, **options: Any) -> None:
+    """Find the outliers in files, folders or globs.
+
+    Reads Parquet, CSV, TSV, Zarr and .npy. Repeat the command to resume a run that was cut short.
+    """
+    from outsift import api
+
+    _execute(api.detection(inputs, options), store, as_json)
+
+
+@commands.command()
+@click.argument("run", metavar="RUN.zarr")
+@click.argument("inputs", metavar="NEW...", nargs=-1, required=True)
+@_STORE
+@_with_options(SCORE_OPTIONS)
+@_JSON
+def score(
+    run: str, inputs: tuple[str, ...], store: str | None, as_json: bool, **options: Any
+) -> None:
+    """Score new rows against a finished run."""
+    from outsift import api
+
+    _execute(api.scoring(run, inputs, store, options), store, as_json)
+
+
+@commands.command()
+@click.argument("run", metavar="RUN.zarr")
+@click.option("--top", type=click.IntRange(0), default=10, show_default=True, help="Rows to show.")
+@_JSON
+def show(run: str, top: int, as_json: bool) -> None:
+    """Print a run's summary and its top rows, with reasons."""
+    from outsift.run import Run
+    from outsift.summary import show
+
+    show(Run(run), top, as_json)
+
+
+@commands.command()
+@click.argument("run", metavar="RUN.zarr")
+@click.argument("path", metavar="OUT.parquet|.csv")
+@click.option(
+    "--rows",
+    type=click.Choice(["outliers", "inliers", "all"]),
+    default="outliers",
+    show_default=True,
+)
+def export(run: str, path: str, rows: str) -> None:
+    """Write the original rows with their row number, score and flag."""
+    from outsift.run import Run
+
+    click.echo(Run(run).export(path, rows=rows))
+
+
+@commands.command()
+@click.argument("run", metavar="RUN.zarr")
+@click.option("-o", "path", metavar="FILE.html", default="report.html", show_default=True)
+def report(run: str, path: str) -> None:
+    """Write a run's report as one offline HTML file."""
+    from outsift.run import Run
+
+    Run(run).report(path)
+    click.echo(f"Wrote {path}")
+
+
+@commands.command()
+@click.argument("run", metavar="RUN.zarr")
+def clean(run: str) -> None:
+    """Drop a run's intermediates and keep its result."""
+    from outsift.run import Run
+
+    Run(run).drop_intermediates()
+    click.echo(f"Dropped the intermediates of {run}")
+
+
+@commands.command()
+@_STORE
+def demo(store: str | None) -> None:
+    """Make a table with planted faults, find them, and show the result."""
+    from outsift.demo import demo
+
+    demo(store)
+
+
+def _execute(request: Any, store: str | None, as_json: bool) -> None:
+    from outsift import api
+    from outsift.run import Run
+    from outsift.summary import show
+
+    if store is None and not request.settings.dry_run:
+        raise InputError("Say where to store the run, as in: -o run.zarr")
+    if request.settings.quiet:
+        logging.getLogger("outsift").setLevel(logging.ERROR)
+    outcome = api.execute(request, store, silent_seconds=0)
+    if isinstance(outcome, Run):
+        show(outcome, 0, as_json)
+    else:
+        click.echo(json.dumps(dataclasses.asdict(outcome)) if as_json else outcome)
+
+
+class _Stopped(BaseException):
+    """Unwinds like KeyboardInterrupt, which click would turn into a bare "Aborted!"."""
+
+
+def _stop(number: int, frame: Any) -> None:
+    # A second signal ends the process at once. Every write is atomic, so that is safe too.
+    signal.signal(number, signal.SIG_DFL)
+    raise _Stopped(signal.Signals(number).name)
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    click.echo(f"outsift: {message}", err=True)
+    sys.exit(code)
+
+
+def main() -> None:
+    # Tasks already use every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    try:
+        commands(prog_name="outsift")
+    except InputError as error:
+        _fail(str(error), 2)
+    except (DamagedRunError, OSError) as error:
+        _fail(str(error), 1)
+    except _Stopped as stopped:
+        _fail(f"Stopped by {stopped}. Repeat the command to resume.", 1)

@@ -1,0 +1,162 @@
+"""The stages in order. Read this first: it follows a row from the input to its score."""
+
+from dataclasses import replace
+from typing import Any
+
+from outsift import budget, frozen
+from outsift.job import Job
+from outsift.mail import Post
+from outsift.settings import Settings
+from outsift.stages import (
+    dom,
+    filter,
+    flag,
+    follow,
+    gather,
+    grid,
+    learn,
+    partition,
+    plan,
+    probe,
+    read,
+    scan,
+    score,
+    write,
+)
+from outsift.storage.errors import InputError
+from outsift.storage.group import Group
+from outsift.storage.inputs import Source
+from outsift.workers.options import MethodOptions
+from outsift.workers.ranking import Threshold
+
+Attributes = dict[str, Any]
+
+
+def detect(
+    job: Job, source: Source, chunk_rows: int, result: Group, settings: Settings
+) -> Attributes:
+    """Find the outliers, stage the result in `result`, and return the run's attributes."""
+    scanned = scan.run(job, read.run(job, source, chunk_rows))
+    scan.require_mostly_complete(scanned, chosen=settings.columns is not None)
+    require_rows(scanned.complete, settings)
+    layout = plan.run(job, scanned, scaled=settings.scale == "robust")
+
+    # The papers' scorers see only the rows that DOM's grid keeps.
+    dropping = (
+        dom.run(job, scanned, layout) if settings.paper and settings.filter == "dom" else None
+    )
+    if settings.paper:
+        _require_paper_rows(job, dropping.kept if dropping else scanned.complete, layout, settings)
+    index = grid.run(job, layout, partition.run(job, scanned, layout, dropping))
+    probes = probe.run(job, index, settings.k)
+
+    job.depend_on(result.name)
+    skipping = dom.run(job, scanned, layout) if settings.filter == "dom" and not dropping else None
+    options, wanted = MethodOptions(**settings.part(MethodOptions)), _wanted(scanned, settings)
+    attempt = 0
+    while True:
+        model = learn.run(job, index, probes, options, wanted, attempt)
+        pages, filtered = filter.run(job, index, model, settings.filter == "adaptive", skipping)
+        pages = gather.run(job, "gather", index, pages, settings.k)
+        chains, candidates = follow.run(job, index, model, pages, new=False)
+        if candidates >= (wanted or 0) or model.level == -float("inf"):
+            break
+        attempt += 1
+
+    model = score.fit(job, layout, model, chains, candidates)
+    scored = score.judge(job, layout, model, chains)
+    threshold = flag.highest(job, scored, min(wanted, candidates)) if wanted else None
+    flags = flag.run(job, layout, model, chains, scored, threshold, result)
+    attributes = _finish(job, scanned, layout, model, filtered, flags, result, candidates, False)
+    if published := dropping or skipping:
+        share = published.kept / scanned.complete
+        attributes["dom"] = {"P": published.bins, "T": published.bins, "kept_share": share}
+    if flags.count < (wanted or 0):
+        attributes["notes"].append(f"DOM's grid kept only {flags.count:,} rows to flag.")
+    return {**attributes, "frozen": frozen.describe(index, model, dropping)}
+
+
+def score_new(
+    job: Job, source: Source, chunk_rows: int, result: Group, old: frozen.Run
+) -> Attributes:
+    """Score new rows against the table and the model of a finished run."""
+    job.depend_on(result.name)
+    scanned = scan.run(job, read.run(job, source, chunk_rows))
+    if not scanned.input.rows:
+        raise InputError("The input has no rows.")
+    layout = plan.for_new_rows(old.index.plan, scanned)
+    index, model = replace(old.index, plan=layout), old.model
+
+    routed = partition.run(job, scanned, layout, old.dropping)
+    pages, searched = filter.run_new(job, index, model, routed)
+    pages = gather.run(job, "gather", index, pages, model.options.k, new=True)
+    chains, candidates = follow.run(job, index, model, pages, new=True)
+
+    scored = score.judge(job, layout, model, chains)
+    threshold = Threshold.at(old.cutoff) if model.options.ranked else None
+    flags = flag.run(job, layout, model, chains, scored, threshold, result)
+    attributes = _finish(job, scanned, layout, model, searched, flags, result, candidates, True)
+    return {**attributes, "cutoff": old.cutoff, "reference": old.url}
+
+
+def require_rows(rows: int, settings: Settings) -> None:
+    if rows <= settings.k:
+        remedy = " Lower -k, or give more rows." if rows > 1 else ""
+        raise InputError(
+            f"Too few rows: the input has {rows:,} complete {'row' if rows == 1 else 'rows'}, and "
+            f"k = {settings.k} neighbours need at least {settings.k + 1}.{remedy}"
+        )
+    for name in ("top", "clusters"):
+        if (count := getattr(settings, name) or 0) > rows:
+            raise InputError(f"--{name} {count} is more than the {rows:,} complete rows.")
+
+
+def _wanted(scanned: scan.Scan, settings: Settings) -> int | None:
+    return max(1, round(settings.share * scanned.complete)) if settings.share else settings.top
+
+
+def _require_paper_rows(job: Job, kept: int, layout: plan.Plan, settings: Settings) -> None:
+    if kept <= settings.k:
+        raise InputError(
+            f"DOM's grid keeps {kept} rows, too few for k = {settings.k}. Try --filter none."
+        )
+    needed = budget.memory_for_paper(kept, layout.used, settings.method)
+    remedy = f"--paper fits the method on all {kept:,} kept rows at once; the default does not."
+    budget.require_memory(needed, job.executor.resources, remedy)
+
+
+def _finish(
+    job: Job,
+    scanned: scan.Scan,
+    layout: plan.Plan,
+    model: learn.Model,
+    estimates: Post,
+    flags: flag.Flags,
+    result: Group,
+    candidates: int,
+    new: bool,
+) -> Attributes:
+    table = scanned.input
+    written = write.scores(job, scanned, layout, model, estimates, flags, result, new)
+    value_pages = write.values(job, table, layout, written, result)
+    facts = write.model(job, layout, model, result)
+    columns = [table.columns[j] for j in facts["used"]]
+    return {
+        "columns": columns,
+        "constant": [name for name in table.columns if name not in set(columns)],
+        "counts": {
+            "rows": table.rows,
+            "skipped": table.rows - scanned.complete,
+            "cleared": written.total("cleared"),
+            "candidates": candidates,
+            "flagged": flags.count,
+        },
+        "missing": scanned.missing,
+        "cutoff": flags.cutoff,
+        "method": facts["method"],
+        "notes": list(facts["method"].get("warnings", [])),
+        "chunk_rows": layout.chunk_rows,
+        "tiles": layout.tile_count,
+        "flagged_pages": flags.pages,
+        "value_pages": value_pages,
+    }

@@ -1,0 +1,61 @@
+"""DOM: count the occupied cells of the published grid in each block, and merge the counts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from outsift.job import Job
+from outsift.mail import Post, Route
+from outsift.stages.plan import Plan
+from outsift.stages.read import Block
+from outsift.stages.scan import Scan
+from outsift.storage.group import Group
+from outsift.task import Result, Task
+from outsift.workers.dom import Grid, add_counts, divisions, owners
+
+
+@dataclass(frozen=True)
+class Dom:
+    group: Group
+    bins: int
+    kept: int
+
+    def grid(self) -> Grid:
+        return Grid(**self.group.load())
+
+
+def run(job: Job, scan: Scan, plan: Plan) -> Dom:
+    bins, blocks = divisions(scan.complete), scan.input.blocks
+    route = plan.route(len(blocks), len(blocks))
+    scanned = zip(blocks, scan.stage.outputs(), strict=True)
+    counted = job.stage("dom-count", _count, [(plan, *pair, bins, route) for pair in scanned])
+    post = job.deliver("dom", counted, route)
+    merged = job.stage("dom-merge", _merge, [(plan, post, bins)] * len(blocks))
+    joined = job.stage("dom-join", _join, [(plan, merged.outputs(), bins)])
+    return Dom(joined.group / 0, bins, merged.total("rows_out"))
+
+
+def _grid(plan: Plan, bins: int, dense: np.ndarray) -> Grid:
+    low, high = plan.group.array("bounds")
+    return Grid(low, high, np.array(bins), dense)
+
+
+def _count(task: Task, plan: Plan, block: Block, scanned: Group, bins: int, route: Route) -> Result:
+    points = plan.points(block, scanned)[1]
+    keys, counts = np.unique(_grid(plan, bins, np.zeros(0)).keys(points), return_counts=True)
+    task.outbox(route).send(owners(keys, route.receivers), key=keys, count=counts)
+    return {"rows_in": len(points), "rows_out": len(keys)}
+
+
+def _merge(task: Task, plan: Plan, post: Post, bins: int) -> Result:
+    keys, counts = np.zeros(0, np.uint64), np.zeros(0, np.int64)
+    for letter in task.inbox(post, plan.buffer):
+        keys, counts = add_counts(
+            np.append(keys, letter["key"]), np.append(counts, letter["count"])
+        )
+    kept = int(counts[counts < bins].sum())
+    return {"dense": keys[counts >= bins], "rows_in": int(counts.sum()), "rows_out": kept}
+
+
+def _join(task: Task, plan: Plan, merged: list[Group], bins: int) -> Result:
+    return _grid(plan, bins, np.sort(np.concatenate([g.array("dense") for g in merged])))._asdict()

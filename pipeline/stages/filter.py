@@ -1,0 +1,76 @@
+"""Filter: clear the ordinary rows of each tile, and search the rest inside it.
+
+Every row's score so far goes to the write stage. Possible candidates go on, in pages.
+"""
+
+import numpy as np
+
+from outsift.job import Job
+from outsift.mail import Post, Route
+from outsift.stages.dom import Dom
+from outsift.stages.grid import Index
+from outsift.stages.learn import Model
+from outsift.stages.pages import Page, Pager, pages_of
+from outsift.storage.store import CLEARED, SCORED
+from outsift.task import Result, Task
+from outsift.workers.screening import Screen
+
+
+def run(
+    job: Job, index: Index, model: Model, adaptive: bool, dom: Dom | None
+) -> tuple[list[Page], Post]:
+    plan = index.plan
+    route = plan.route(plan.tile_count, plan.chunks)
+    stage = job.stage("filter", _filter, [(index, model, adaptive, dom, route)] * plan.tile_count)
+    return pages_of(stage), job.deliver("filter", stage, route)
+
+
+def run_new(job: Job, index: Index, model: Model, rows: Post) -> tuple[list[Page], Post]:
+    """New rows are all searched in full, so that no score depends on its batch."""
+    plan = index.plan
+    route = plan.route(plan.tile_count, plan.chunks)
+    stage = job.stage("search", _search_new, [(index, model, rows, route)] * plan.tile_count)
+    return pages_of(stage), job.deliver("search", stage, route)
+
+
+def _screen(index: Index, model: Model, tile: int) -> Screen:
+    plan = index.plan
+    return Screen(index.cells(tile), tile, plan.tiles(), plan.space(), model.method(), model.level)
+
+
+def _filter(
+    task: Task, index: Index, model: Model, adaptive: bool, dom: Dom | None, route: Route
+) -> Result:
+    plan, screen = index.plan, _screen(index, model, task.number)
+    cells, pager = screen.cells, Pager(task, task.number, plan.buffer // 2)
+    scores = np.zeros(len(cells.rows), plan.dtype if adaptive else np.float64)
+    cleared = screen.estimate(scores, adaptive) if adaptive or dom else np.zeros(len(scores), bool)
+    if dom:
+        cleared = dom.grid().drops(cells.columns.T[: len(scores)])
+    remaining, step = np.flatnonzero(~cleared), plan.batch_rows(model.options.k)
+    for start in range(0, len(remaining), step):
+        places = remaining[start : start + step]
+        scores[places], found = screen.settle(
+            cells.rows[places], cells.points(places), not adaptive
+        )
+        pager.add(found)
+    status = {} if adaptive else {"status": np.where(cleared, np.uint8(CLEARED), np.uint8(SCORED))}
+    task.outbox(route).send(cells.rows // plan.chunk_rows, rows=cells.rows, score=scores, **status)
+    return {**pager.close(), "rows_in": len(scores), "searched": len(remaining)}
+
+
+def _search_new(task: Task, index: Index, model: Model, post: Post, route: Route) -> Result:
+    plan, pager = index.plan, Pager(task, task.number, index.plan.buffer // 2)
+    outbox, step, screen, count = task.outbox(route), plan.batch_rows(model.options.k), None, 0
+    for batch in task.inbox(post, plan.buffer):
+        screen = screen or _screen(index, model, task.number)
+        order = screen.in_cell_order(batch["points"])
+        for start in range(0, len(order), step):
+            places = order[start : start + step]
+            rows, points = batch["rows"][places], batch["points"].take(places, axis=0)
+            scores, found = screen.settle(rows, points, exact=True, new=True)
+            status = np.full(len(rows), SCORED, np.uint8)
+            outbox.send(rows // plan.chunk_rows, rows=rows, score=scores, status=status)
+            pager.add(found)
+        count += len(order)
+    return {**pager.close(), "rows_in": count}

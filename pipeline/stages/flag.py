@@ -1,0 +1,84 @@
+"""Flag: decide which candidates are outliers, and keep the evidence against them."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from outsift.job import Job, Stage
+from outsift.mail import Post, Route
+from outsift.stages.follow import Chain
+from outsift.stages.learn import Model
+from outsift.stages.plan import Plan
+from outsift.storage.group import Group
+from outsift.task import Result, Task
+from outsift.workers.ranking import Threshold
+
+
+@dataclass(frozen=True)
+class Flags:
+    verdicts: Post
+    count: int
+    cutoff: float | None  # the lowest score of a flagged row
+    pages: list[int]  # of evidence
+
+
+def highest(job: Job, scored: Stage, wanted: int) -> Threshold:
+    """The threshold that admits exactly the `wanted` highest candidates."""
+    threshold = Threshold(wanted)
+    while threshold.wanted:
+        calls = {n: partial(_histogram, page, threshold) for n, page in enumerate(scored.outputs())}
+        threshold = threshold.narrowed(sum(job.compute("rank", calls).values()))
+    return threshold
+
+
+def run(
+    job: Job,
+    plan: Plan,
+    model: Model,
+    chains: list[Chain],
+    scored: Stage,
+    threshold: Threshold | None,
+    result: Group,
+) -> Flags:
+    """Without a `threshold`, the method's own verdicts stand."""
+    route = plan.route(len(chains), plan.chunks)
+    pages = zip(chains, scored.outputs(), strict=True)
+    stage = job.stage("flag", _flag, [(plan, model, *p, threshold, route, result) for p in pages])
+    lowest = {n: done["lowest"] for n, done in enumerate(stage.results) if done["rows_out"]}
+    verdicts, cutoff = job.deliver("flag", stage, route), min(lowest.values(), default=None)
+    return Flags(verdicts, stage.total("rows_out"), cutoff, list(lowest))
+
+
+def _histogram(page: Group, threshold: Threshold) -> np.ndarray:
+    rows, score, candidate = page.load("rows", "score", "candidate").values()
+    return threshold.histogram(score[candidate], rows[candidate])
+
+
+def _flag(
+    task: Task,
+    plan: Plan,
+    model: Model,
+    chain: Chain,
+    scored: Group,
+    threshold: Threshold | None,
+    route: Route,
+    result: Group,
+) -> Result:
+    rows, score, candidate, flagged = scored.load("rows", "score", "candidate", "flagged").values()
+    if threshold:
+        flagged = candidate & threshold.admits(score, rows)
+    task.outbox(route).send(rows // plan.chunk_rows, rows=rows, score=score, outlier=flagged)
+    if not flagged.any():
+        return {"rows_in": len(rows), "rows_out": 0}
+    found = chain.pages[0].load().take(flagged)
+    evidence = {
+        "rows": found.rows,
+        "score": score[flagged],
+        "grouped": model.method().grouped(found.searched(plan.space(), chain.new), model.level),
+        "points": found.points,
+        "neighbours": found.neighbours,
+        "nearby": np.sort(found.nearby, axis=1)[:, (model.options.k - 1) // 2],
+    }
+    task.save(result / "flagged" / task.number, evidence)
+    return {"rows_in": len(rows), "rows_out": len(found.rows), "lowest": score[flagged].min()}

@@ -1,0 +1,78 @@
+"""Follow: count the candidates, and search the neighbours whose own neighbours the method needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from outsift.job import Job
+from outsift.stages import gather
+from outsift.stages.grid import Index
+from outsift.stages.learn import Model
+from outsift.stages.pages import Page
+from outsift.task import Result, Task
+from outsift.workers.found import Found, join, search_points
+from outsift.workers.methods.base import Method, Searched
+from outsift.workers.space import Space
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A page of possible candidates, then a page for each hop taken from them."""
+
+    pages: tuple[Page, ...]
+    new: bool
+
+    def split(self, space: Space, method: Method, level: float) -> tuple[Found, np.ndarray]:
+        """The first page, and which of its rows are candidates."""
+        found = self.pages[0].load()
+        return found, method.weigh(found.searched(space)) > level
+
+    def around(self, space: Space, candidates: Found) -> Searched:
+        """The table's rows whose neighbours are known, in row order."""
+        own = candidates.take(slice(0)) if self.new else candidates
+        tables = [own, *(page.load() for page in self.pages[1:])]
+        known = join([table._replace(nearby=np.zeros((len(table.rows), 0))) for table in tables])
+        return known.take(np.argsort(known.rows)).searched(space)
+
+
+def run(
+    job: Job, index: Index, model: Model, pages: list[Page], new: bool
+) -> tuple[list[Chain], int]:
+    """The chains, and the number of candidates."""
+    chains = [Chain((page,), new) for page in pages]
+    counted = job.stage("count", _count, [(index, model, chain) for chain in chains])
+    growing = [n for n, result in enumerate(counted.results) if result["follows"]]
+    for _ in range(model.options.k):
+        if not growing:
+            break
+        stage = job.stage("follow", _follow, [(index, model, chains[n]) for n in growing])
+        steps = zip(growing, stage.outputs(), stage.results, strict=True)
+        added = {n: Page(group, pages[n].tile) for n, group, result in steps if result["rows_out"]}
+        growing = list(added)
+        gathered = gather.run(job, "follow", index, list(added.values()), model.options.k)
+        for n, page in zip(growing, gathered, strict=True):
+            chains[n] = Chain((*chains[n].pages, page), new)
+    return chains, counted.total("rows_out")
+
+
+def _count(task: Task, index: Index, model: Model, chain: Chain) -> Result:
+    space, method = index.plan.space(), model.method()
+    found, candidate = chain.split(space, method, model.level)
+    wanted = method.follow(found.take(candidate).searched(space, chain.new), model.level)
+    follows = wanted is not None and bool(wanted.any())
+    return {"rows_in": len(candidate), "rows_out": int(candidate.sum()), "follows": follows}
+
+
+def _follow(task: Task, index: Index, model: Model, chain: Chain) -> Result:
+    space, method, first = index.plan.space(), model.method(), len(chain.pages) == 1
+    found, candidate = chain.split(space, method, model.level)
+    candidates = found.take(candidate)
+    last = candidates if first else chain.pages[-1].load()
+    wanted = method.follow(last.searched(space, chain.new and first), model.level)
+    rows, places = np.unique(last.neighbours[wanted], return_index=True)
+    fresh = ~np.isin(rows, chain.around(space, candidates).rows)
+    if not fresh.any():
+        return {"rows_in": len(last.rows), "rows_out": 0}
+    cells, points = index.cells(chain.pages[0].tile), last.nearby[wanted][places[fresh]]
+    found = search_points(cells, space.weights, rows[fresh], points, model.options.k)
+    return {**found._asdict(), "rows_in": len(last.rows), "rows_out": len(found.rows)}

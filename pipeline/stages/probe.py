@@ -1,0 +1,25 @@
+"""Probe: find the exact neighbours of a sample of the rows, to learn what is usual."""
+
+from outsift.budget import sample_size
+from outsift.job import Job
+from outsift.stages import gather
+from outsift.stages.grid import Index
+from outsift.stages.pages import Page, Pager, pages_of
+from outsift.task import Result, Task
+from outsift.workers.found import search_points
+from outsift.workers.sampling import sample
+
+
+def run(job: Job, index: Index, k: int) -> list[Page]:
+    job.depend_on(k)
+    stage = job.stage("probe", _probe, [(index, k)] * index.plan.tile_count)
+    return gather.run(job, "probe", index, pages_of(stage), k)
+
+
+def _probe(task: Task, index: Index, k: int) -> Result:
+    plan, cells = index.plan, index.cells(task.number)
+    places = sample(cells.rows, sample_size(plan.used), index.rows)
+    pager = Pager(task, task.number, plan.buffer)
+    rows, points = cells.rows[places], cells.points(places)
+    pager.add(search_points(cells, plan.space().weights, rows, points, k, with_points=False))
+    return {**pager.close(), "rows_in": len(cells.rows)}

@@ -1,0 +1,70 @@
+"""Read: cut the input into blocks of known size, each of which one task can load.
+
+A part of the input that is slow to parse, of unknown length or too long is read once and its
+numbers are stored. Any other is its own block, since reading it again costs less than a copy.
+"""
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from outsift.job import Job
+from outsift.storage.errors import InputError
+from outsift.storage.group import Group
+from outsift.storage.inputs import Part, Source
+from outsift.task import Result, Task
+
+
+@dataclass(frozen=True)
+class Block:
+    origin: Part | Group
+    start: int  # the number of its first row
+    rows: int
+
+    def numbers(self) -> np.ndarray:
+        if isinstance(self.origin, Group):
+            return self.origin.array("numbers")
+        batches = list(self.origin.numbers(self.rows))
+        if list(map(len, batches)) != [self.rows]:
+            raise InputError(f"{self.origin.paths[0]} changed while it was being read.")
+        return batches[0]
+
+
+@dataclass(frozen=True)
+class Input:
+    parts: list[Part]
+    starts: list[int]  # of each part, then the number of rows
+    blocks: list[Block]
+    columns: list[str]
+    chunk_rows: int
+
+    @property
+    def rows(self) -> int:
+        return self.starts[-1]
+
+
+def run(job: Job, source: Source, chunk_rows: int) -> Input:
+    parts = source.parts(chunk_rows)
+    direct = [source.counted and part.estimated_rows <= 1.5 * chunk_rows for part in parts]
+    copies = {n: (part, chunk_rows) for n, part in enumerate(parts) if not direct[n]}
+    stage = job.stage("read", _copy, copies) if copies else None
+    copied = dict(zip(copies, stage.results, strict=True)) if stage else {}
+    blocks: list[Block] = []
+    lengths, start = [], 0
+    for n, part in enumerate(parts):
+        sizes = copied[n]["sizes"] if n in copied else [part.estimated_rows]
+        for piece, rows in enumerate(sizes):
+            origin = stage.group / n / piece if stage and n in copied else part
+            blocks += [Block(origin, start, rows)] if rows else []
+            start += rows
+        lengths.append(sum(sizes))
+    return Input(parts, [0, *accumulate(lengths)], blocks, source.columns, chunk_rows)
+
+
+def _copy(task: Task, part: Part, chunk_rows: int) -> Result:
+    sizes: list[int] = []
+    for numbers in part.numbers(chunk_rows):
+        task.save(task.group / len(sizes), {"numbers": numbers})
+        sizes.append(len(numbers))
+    return {"sizes": sizes, "rows_in": sum(sizes), "rows_out": sum(sizes)}

@@ -1,0 +1,66 @@
+"""Score: fit the method on the gathered candidates, then let it judge them page by page."""
+
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from outsift.job import Job, Stage
+from outsift.mail import joined
+from outsift.stages.follow import Chain
+from outsift.stages.learn import Model
+from outsift.stages.plan import Plan
+from outsift.storage.group import Group
+from outsift.task import Result, Task
+from outsift.workers import methods
+from outsift.workers.found import Found
+from outsift.workers.sampling import sample
+
+_MOST_FITTED = 200_000
+
+
+def fit(job: Job, plan: Plan, model: Model, chains: list[Chain], count: int) -> Model:
+    if not methods.create(model.options).fitted:
+        return model
+    size = count if model.options.paper else min(_MOST_FITTED, 10_000_000 // plan.used)
+    described = job.stage("describe", _describe, [(plan, model, c, size, count) for c in chains])
+    fitted = job.stage("fit", _fit, [(plan, model, described.outputs(), count)])
+    return replace(model, state=fitted.group / 0)
+
+
+def judge(job: Job, plan: Plan, model: Model, chains: list[Chain]) -> Stage:
+    return job.stage("score", _judge, [(plan, model, chain) for chain in chains])
+
+
+def _describe(task: Task, plan: Plan, model: Model, chain: Chain, size: int, count: int) -> Result:
+    space, method = plan.space(), model.method()
+    found, candidate = chain.split(space, method, model.level)
+    candidates = found.take(candidate)
+    chosen = candidates.take(sample(candidates.rows, size, count)).searched(space)
+    described = method.describe(chosen, chain.around(space, candidates), model.level)
+    counts = {"rows_in": len(candidates.rows), "rows_out": len(chosen.rows)}
+    return {**described, "rows": chosen.rows, **counts}
+
+
+def _fit(task: Task, plan: Plan, model: Model, pages: list[Group], count: int) -> Result:
+    method = model.method()
+    nobody = Found.empty(model.options.k, plan.used).searched(plan.space())
+    blank = {**method.describe(nobody, nobody, model.level), "rows": nobody.rows}
+    described = joined([blank, *(page.load() for page in pages)])
+    order = np.argsort(described["rows"])
+    with threadpool_limits(1):
+        method.fit({name: array[order] for name, array in described.items()}, count, model.level)
+    return {**{name: np.asarray(a) for name, a in method.state.items()}, "rows_in": len(order)}
+
+
+def _judge(task: Task, plan: Plan, model: Model, chain: Chain) -> Result:
+    space, method = plan.space(), model.method()
+    found, candidate = chain.split(space, method, model.level)
+    others, candidates = found.take(~candidate).searched(space), found.take(candidate)
+    score, flagged = np.zeros(len(candidate)), np.zeros(len(candidate), bool)
+    score[~candidate] = method.ordinary(method.near(others.distances), method.far(others.points))
+    if candidate.any():
+        around, searched = chain.around(space, candidates), candidates.searched(space, chain.new)
+        score[candidate], flagged[candidate] = method.judge(searched, around, model.level)
+    verdicts = {"rows": found.rows, "score": score, "candidate": candidate, "flagged": flagged}
+    return {**verdicts, "rows_in": len(score), "rows_out": len(candidates.rows)}

@@ -1,0 +1,106 @@
+"""Whole objects on a local disk or behind an fsspec URL. Every write is atomic."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+PARTIAL = ".partial"
+
+
+def is_local(url: str) -> bool:
+    return "://" not in url
+
+
+def normalise(url: str | os.PathLike[str]) -> str:
+    """A name that means the same to a worker in another working directory."""
+    url = os.fspath(url).removeprefix("file://")
+    return os.path.abspath(os.path.expanduser(url)) if is_local(url) else url.rstrip("/")
+
+
+def _remote(url: str) -> Any:
+    import fsspec
+
+    # Other processes write here too, so a cached listing would soon be wrong.
+    return fsspec.core.url_to_fs(url, use_listings_cache=False)[0]
+
+
+def read(url: str) -> np.ndarray | None:
+    """The object's bytes, writable and aligned for any type; None if there is no such object."""
+    try:
+        if not is_local(url):
+            return np.frombuffer(_remote(url).cat_file(url), np.uint8).copy()
+        with open(url, "rb") as file:
+            data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
+            return data[: file.readinto(data.data)]
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def write(url: str, pieces: Sequence[Any]) -> None:
+    """Store these buffers, one after the other, as one object."""
+    if not is_local(url):
+        _remote(url).pipe_file(url, b"".join(pieces))
+        return
+    folder, partial = os.path.dirname(url), f"{url}.{os.urandom(4).hex()}{PARTIAL}"
+    if not os.path.isdir(folder):
+        os.makedirs(folder, exist_ok=True)
+    try:
+        with open(partial, "wb") as file:
+            file.writelines(pieces)
+        os.replace(partial, url)
+    except BaseException:
+        delete([partial])
+        raise
+
+
+def names(url: str) -> list[str]:
+    """What a folder holds; nothing if it does not exist."""
+    try:
+        if is_local(url):
+            return os.listdir(url)
+        return [path.rstrip("/").rpartition("/")[2] for path in _remote(url).ls(url, detail=False)]
+    except FileNotFoundError:
+        return []
+
+
+def move(pairs: Sequence[tuple[str, str]]) -> None:
+    """Move each source to its target, unless an earlier attempt did."""
+    if pairs and not is_local(pairs[0][0]):
+        sources, targets = map(list, zip(*pairs, strict=True))
+        _remote(sources[0]).copy(sources, targets, on_error="ignore")  # ignores only "not found"
+        delete(sources)
+        return
+    for source, target in pairs:
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            os.replace(source, target)
+
+
+def delete(urls: Sequence[str]) -> None:
+    """Delete those of these objects that exist."""
+    for url in urls:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(url) if is_local(url) else _remote(url).rm_file(url)
+
+
+def delete_tree(url: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        shutil.rmtree(url) if is_local(url) else _remote(url).rm(url, recursive=True)
+
+
+def free_bytes(url: str) -> int | None:
+    """The room left on the disk that would hold this path; None for an object store."""
+    if not is_local(url):
+        return None
+    while not os.path.exists(url):
+        url = os.path.dirname(url)
+    return shutil.disk_usage(url).free
+
+
+def used_bytes(folder: str) -> int:
+    paths = (f"{parent}/{name}" for parent, _, held in os.walk(folder) for name in held)
+    return sum(map(os.path.getsize, paths))

@@ -1,0 +1,102 @@
+"""Rows with the nearest neighbours found for them so far."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from outsift.workers.cells import Cells
+from outsift.workers.jit import kernel
+from outsift.workers.methods.base import Searched
+from outsift.workers.search import search
+from outsift.workers.space import Space
+
+
+class Found(NamedTuple):
+    rows: np.ndarray  # (n,) int64
+    points: np.ndarray  # (n, d) unscaled
+    squared: np.ndarray  # (n, k) squared distances, nearest first; inf where none is known
+    neighbours: np.ndarray  # (n, k) row numbers
+    nearby: np.ndarray  # (n, k, d) the neighbours' points, or (n, k, 0) when not needed
+
+    @classmethod
+    def empty(cls, k: int, width: int) -> "Found":
+        rows, neighbours = np.zeros(0, np.int64), np.zeros((0, k), np.int64)
+        return cls(
+            rows, np.zeros((0, width)), np.zeros((0, k)), neighbours, np.zeros((0, k, width))
+        )
+
+    def take(self, which: Any) -> "Found":
+        return Found(*(array[which] for array in self))
+
+    def searched(self, space: Space, new: bool = False) -> Searched:
+        """As a method sees them."""
+        rows = np.full(len(self.rows), -1) if new else self.rows
+        neighbours = self.neighbours.astype(np.int64)
+        return Searched(rows, space.scaled(self.points), np.sqrt(self.squared), neighbours)
+
+    def improve(self, places: np.ndarray, *offer: np.ndarray) -> None:
+        """Merge in the `squared`, `neighbours` and `nearby` that another tile found."""
+        _merge(self.squared, self.neighbours, self.nearby, places, *offer)
+
+
+def look_up(
+    cells: Cells,
+    rows: np.ndarray,
+    points: np.ndarray,
+    squared: np.ndarray,
+    positions: np.ndarray,
+    with_points: bool = True,
+) -> Found:
+    """The result of a search, in terms that mean the same outside its tile."""
+    known = cells.rows if len(cells.rows) else np.zeros(1, cells.rows.dtype)
+    nearby = cells.points(positions) if with_points else np.zeros((*squared.shape, 0), points.dtype)
+    return Found(rows.astype(np.int64), points, squared, known[positions], nearby)
+
+
+def search_points(
+    cells: Cells,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    points: np.ndarray,
+    k: int,
+    with_points: bool = True,
+) -> Found:
+    """Search these rows of the table in one tile."""
+    return look_up(cells, rows, points, *search(cells, weights, points, rows, k), with_points)
+
+
+def join(tables: list[Found]) -> Found:
+    return Found(*map(np.concatenate, zip(*tables, strict=True)))
+
+
+def row_bytes(k: int, width: int, itemsize: int) -> int:
+    """The most that one row of a `Found` takes."""
+    return 8 + 16 * k + (k + 1) * width * itemsize
+
+
+@kernel
+def _merge(
+    squared: np.ndarray,
+    rows: np.ndarray,
+    nearby: np.ndarray,
+    places: np.ndarray,
+    offered: np.ndarray,
+    offered_rows: np.ndarray,
+    offered_nearby: np.ndarray,
+) -> None:
+    k, width = squared.shape[1], nearby.shape[2]
+    for i in range(len(places)):
+        q = places[i]
+        for n in range(k):
+            distance, row, place = offered[i, n], offered_rows[i, n], k
+            while place and (distance, row) < (squared[q, place - 1], rows[q, place - 1]):
+                place -= 1
+            if place == k or distance == np.inf:
+                break
+            for m in range(k - 1, place, -1):
+                squared[q, m], rows[q, m] = squared[q, m - 1], rows[q, m - 1]
+                for j in range(width):
+                    nearby[q, m, j] = nearby[q, m - 1, j]
+            squared[q, place], rows[q, place] = distance, row
+            for j in range(width):
+                nearby[q, place, j] = offered_nearby[i, n, j]
