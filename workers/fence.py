@@ -11,35 +11,42 @@ import numpy as np
 FEW = 64
 # Of the values that were set aside, the part that must lie beyond the fence for it to hold.
 CONFIRMED = 0.75
-# A fence lies at least this factor above the order statistic that it starts from.
+# A smaller factor than this between two distances means nothing.
 MARGIN = 1.15
 
 
-def fence(values: np.ndarray, share: float = 0.0005, gap: float = 2.0) -> float:
+def fence(
+    values: np.ndarray,
+    share: float = 0.0005,
+    *,
+    gap: float = 2.0,
+    least: float = MARGIN,
+    most: float = np.inf,
+) -> float:
     """The value that about `share` of the rows would exceed if the sample held no outliers.
 
-    More than `FEW` values could be a sparse cluster. They count as outliers only if their median
-    is `gap` times the fence. Zeros, which copies give, are left out; with nothing else it is 0.
+    Many high values could be a sparse cluster, so the more there are, the farther their median
+    must lie: up to `gap` times the fence. The tail is extended by a factor between `least` and
+    `most`. Zeros, which copies give, are left out; with nothing else the fence is 0.
     """
     logs = -np.sort(-np.log(values[values > 0]))
     if not len(logs):
         return 0.0
     aside = np.arange(len(logs) // 16 + min(len(logs) // 8, 10) + 1)
-    fences = _predict(logs, aside, share)
+    starts, rises = _predict(logs, aside, share)
+    fences = starts + np.clip(rises, np.log(least), np.log(most))
     beyond = np.searchsorted(-logs, -fences)
-    plain = (beyond <= FEW) | (logs[beyond // 2] > fences + np.log(gap))
+    plain = logs[beyond // 2] > fences + np.log(np.clip(beyond / FEW, MARGIN, gap))
     found = beyond[plain & (beyond >= CONFIRMED * aside)].max(initial=0)
     # Some of those are the clean tail, which the last prediction has to see.
     outliers = np.clip(round(found - 1.5 * share * len(logs)), 0, aside[-1])
     return float(np.exp(max(fences[outliers], _lattice_edge(logs))))
 
 
-def distance_fence(
-    distances: np.ndarray, points: np.ndarray, share: float = 0.0005, gap: float = 2.0
-) -> float:
+def distance_fence(distances: np.ndarray, points: np.ndarray, **rule: float) -> float:
     """A positive `fence` for the distances of (n, d) points, even if nearly all are copies."""
     copied = distances == 0
-    limit = fence(distances, share, gap)
+    limit = fence(distances, **rule)
     if np.count_nonzero(~copied) > min(FEW, len(distances) // 8):
         return limit
     # The few other rows may all be outliers, so the copies have to say what is far.
@@ -49,16 +56,16 @@ def distance_fence(
     return float(distances[~copied].min(initial=1.0) / 2)
 
 
-def _predict(logs: np.ndarray, aside: np.ndarray, share: float) -> np.ndarray:
-    """Where the tail of the falling `logs` would end, for each count of values set `aside`."""
+def _predict(logs: np.ndarray, aside: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each count set `aside` from the falling `logs`: a high one, and the rise to the end."""
     room = (len(logs) - aside[-1]) // 2
-    expected = max(share * len(logs), 0.5)
+    # Even a small clean table should seldom have a row flagged.
+    expected = max(share * len(logs), 0.3)
     upper = min(int(max(np.sqrt(len(logs)) / 2, 2 * expected)), room)
     lower = min(10 * upper, room)
     fall = logs[aside + upper] - logs[aside + lower]
     slope = fall / np.log((lower + 1) / (upper + 0.5))
-    rise = slope * np.log((upper + 0.5) / expected)
-    return logs[aside + upper] + np.maximum(rise, np.log(MARGIN))
+    return logs[aside + upper], slope * np.log((upper + 0.5) / expected)
 
 
 def _lattice_edge(logs: np.ndarray) -> float:

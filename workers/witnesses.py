@@ -8,12 +8,16 @@ Witnesses are stored like rows, column by column: a (d + 1, count) array of mean
 Every sum adds the columns in order, so a row's value is the same to the last bit in any batch.
 """
 
+from typing import Any
+
 import numpy as np
 
 from outsift.workers.jit import inline, kernel
 
 # Rows go through the kernels in runs, which stay in cache and, in cell order, lie close together.
 RUN = 256
+# Few rows of a run lie far towards any one witness, so a bound tries only this much of its ball.
+BOUND_RADIUS = 0.25
 
 
 def choose(points: np.ndarray, size: int, count: int, moves: int = 0) -> np.ndarray:
@@ -26,8 +30,9 @@ def choose(points: np.ndarray, size: int, count: int, moves: int = 0) -> np.ndar
     columns = _frozen(points.T)
     held = np.zeros(len(points), np.int64)
     witnesses = np.zeros((min(count, len(points)), points.shape[1] + 1))
+    reaches = np.empty((len(witnesses), size))
     squares = np.empty(len(points))
-    for witness in witnesses:
+    for witness, reach in zip(witnesses, reaches, strict=True):
         start = held.argmin()
         witness[:-1] = points[start]
         for _ in range(moves + 1):
@@ -38,24 +43,41 @@ def choose(points: np.ndarray, size: int, count: int, moves: int = 0) -> np.ndar
             mean = offsets.sum(axis=0) / size
             witness[:-1] = points[members[0]] + mean
         witness[-1] = np.square(offsets - mean).sum() / size
+        reach[:] = squares[members]
         held[members] += 1
         held[start] += 1
-    return witnesses.T.copy()
+    if moves:
+        return witnesses.T.copy()
+    # A witness that leaps from a small group to a cluster would vouch for the group.
+    leaping = _leaps(reaches) & (witnesses[:, -1] > np.median(witnesses[:, -1]))
+    return witnesses[~leaping].T.copy()
+
+
+def _leaps(squares: np.ndarray) -> np.ndarray:
+    """Whether a member is twice as far as the one before it; among the first few that is chance."""
+    ordered = np.sort(squares, axis=1)[:, 8:]
+    return ((ordered[:, 1:] > 4 * ordered[:, :-1]) & (ordered[:, :-1] > 0)).any(axis=1)
 
 
 def distance(columns: np.ndarray, witnesses: np.ndarray) -> np.ndarray:
     """The least root mean square distance from each of the (d, n) rows to a witness's rows."""
-    return distance_beyond(columns, witnesses, 0.0)
+    return _roots(_minimise, columns, witnesses, 1.0)
+
+
+def distance_bound(columns: np.ndarray, witnesses: np.ndarray) -> np.ndarray:
+    """Never below `distance`, and close to it if the rows lie in cell order."""
+    return _roots(_minimise, columns, witnesses, BOUND_RADIUS)
 
 
 def distance_beyond(columns: np.ndarray, witnesses: np.ndarray, limit: float) -> np.ndarray:
     """`distance` where that exceeds `limit`; elsewhere some value up to `limit`, found sooner."""
+    # The margin keeps the root of a square that passes from rounding up past the limit.
+    return _roots(_settle, columns, witnesses, limit * limit * (1 - 1e-9))
+
+
+def _roots(lower: Any, columns: np.ndarray, witnesses: np.ndarray, setting: float) -> np.ndarray:
     squares = np.full(columns.shape[1], np.inf)
-    if limit > 0:
-        # The margin keeps the root of a square that passes from rounding up past the limit.
-        _settle(_frozen(columns), _frozen(witnesses), limit * limit * (1 - 1e-9), squares)
-    else:
-        _minimise(_frozen(columns), _frozen(witnesses), squares)
+    lower(_frozen(columns), _frozen(witnesses), setting, squares)
     return np.sqrt(squares, out=squares)
 
 
@@ -111,36 +133,39 @@ def _lower(
 
 
 @inline
-def _best(columns: np.ndarray, row: int, witnesses: np.ndarray, scratch: np.ndarray) -> int:
-    """The witness with the least mean square distance to one row."""
-    _squares(witnesses, 0, columns, row, scratch)
+def _best(columns: np.ndarray, row: int, witnesses: np.ndarray, values: np.ndarray) -> int:
+    """Put each witness's mean square distance to one row in `values`; return the least's place."""
+    _squares(witnesses, 0, columns, row, values)
     best, least = 0, np.inf
-    for which in range(len(scratch)):
-        if scratch[which] + witnesses[-1, which] < least:
-            best, least = which, scratch[which] + witnesses[-1, which]
+    for which in range(len(values)):
+        values[which] += witnesses[-1, which]
+        if values[which] < least:
+            best, least = which, values[which]
     return best
 
 
 @kernel
-def _minimise(columns: np.ndarray, witnesses: np.ndarray, out: np.ndarray) -> None:
-    """Try on each run only the witnesses that can be the best somewhere in its ball."""
+def _minimise(columns: np.ndarray, witnesses: np.ndarray, part: float, out: np.ndarray) -> None:
+    """Try on each run only the witnesses that can win within `part` of the radius of its ball."""
     scratch, count = np.empty(RUN), witnesses.shape[1]
-    centre, offsets, gaps = np.empty(count), np.empty(count), np.empty(count)
+    values, gaps = np.empty(count), np.empty(count)
     for start in range(0, len(out), RUN):
         least = out[start : start + RUN]
         middle = start + len(least) // 2
         _squares(columns, start, columns, middle, scratch[: len(least)])
-        radius = 0.0
+        # Squares are ordered as their bits are, and a maximum of integers is vectorised.
+        bits = scratch.view(np.int64)
+        top = 0
         for i in range(len(least)):
-            radius = max(radius, scratch[i])
-        best = _best(columns, middle, witnesses, centre)
+            top = max(top, bits[i])
+        bits[0] = top
+        radius = part * np.sqrt(scratch[0])
+        best = _best(columns, middle, witnesses, values)
         _squares(witnesses[:-1], 0, witnesses, best, gaps)
         for which in range(count):
-            offsets[which] = centre[which] + witnesses[-1, which]
-        for which in range(count):
             # Two witnesses' values differ by a linear function whose slope is twice their gap.
-            slack = 2 * np.sqrt(radius) * np.sqrt(gaps[which]) + 1e-9 * radius
-            if offsets[which] <= (offsets[best] + slack) * (1 + 1e-9):
+            slack = radius * (2 * np.sqrt(gaps[which]) + 1e-9 * radius)
+            if values[which] <= (values[best] + slack) * (1 + 1e-9):
                 _lower(columns, start, witnesses, which, least, scratch)
 
 

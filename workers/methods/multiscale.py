@@ -17,6 +17,9 @@ from outsift.workers.methods.base import Method, Searched
 
 # The quantile at which the two ranking scales are made equal.
 USUAL = 0.9
+# The group fence is stricter than the near one, as both add false alarms and a wide cluster stands
+# out more on this scale. Few witnesses make it coarse at a hard edge, and its tail soon flattens.
+GROUP_RULE = {"share": 0.0003, "gap": 4.0, "least": 1.3, "most": 4.0}
 
 
 class Multiscale(Method):
@@ -27,15 +30,13 @@ class Multiscale(Method):
         points = sample.points[near <= near_fence]
         count = len(points)
         size = max(min(FEW, count // 8), 1)
-        groups = witnesses.choose(points, size, min(256, 4 * count // size))
+        groups = witnesses.choose(points, size, min(512, 4 * count // size))
         broad = witnesses.choose(points, max(count // 10, 1), 32, moves=1)
-        # Stricter than the near fence, as both add to the false alarms.
-        group_fence = distance_fence(witnesses.distance(points.T, groups), points, 0.0001, gap=4.0)
+        group_fence = distance_fence(witnesses.distance(points.T, groups), points, **GROUP_RULE)
         self.state.update(
             groups=groups,
             broad=broad,
-            # A group is at least as far from the rest as an isolated row.
-            fences=np.array([near_fence, max(group_fence, near_fence)]),
+            fences=np.array([near_fence, group_fence]),
             units=np.array([_usual(near), _usual(witnesses.distance(points.T, broad))]),
         )
 
@@ -44,14 +45,11 @@ class Multiscale(Method):
 
     def far(self, points: np.ndarray) -> np.ndarray:
         """The score that the row's position alone would earn it."""
-        return self.far_bound(np.ascontiguousarray(points.T), 1.0)
+        columns = np.ascontiguousarray(points.T)
+        return self._far(columns, witnesses.distance(columns, self.state["broad"]))
 
     def far_bound(self, columns: np.ndarray, level: float) -> np.ndarray:
-        # The exact value is quick enough to serve as its own bound.
-        limit = self.state["fences"][1]
-        group = witnesses.distance_beyond(columns, self.state["groups"], limit)
-        broad = witnesses.distance(columns, self.state["broad"])
-        return _score(group, limit, broad, self.state["units"][1])
+        return self._far(columns, witnesses.distance_bound(columns, self.state["broad"]))
 
     def evidence(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
         return np.maximum(_score(near, self.state["fences"][0], near, self.state["units"][0]), far)
@@ -67,6 +65,11 @@ class Multiscale(Method):
         close = np.median(candidates.distances, axis=1)
         far = self.far(candidates.points)
         return (close <= self.state["fences"][0]) & (self.evidence(close, far) == far)
+
+    def _far(self, columns: np.ndarray, broad: np.ndarray) -> np.ndarray:
+        limit = self.state["fences"][1]
+        group = witnesses.distance_beyond(columns, self.state["groups"], limit)
+        return _score(group, limit, broad, self.state["units"][1])
 
 
 def _usual(distances: np.ndarray) -> float:
