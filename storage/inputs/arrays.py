@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from outsift.storage.files import is_local
 from outsift.storage.inputs.array_files import ArrayFile, NpyFile, ZarrFile
 from outsift.storage.inputs.columns import merge_schemas
 from outsift.storage.inputs.convert import conform, to_arrow, to_matrix, to_numpy
-from outsift.storage.inputs.files import is_url, map_files, reading
+from outsift.storage.inputs.files import map_files, reading
 from outsift.storage.inputs.listing import InputFile
-from outsift.storage.inputs.part import Piece, Wanted
-
-TAKE_VALUES = 1 << 18
+from outsift.storage.inputs.part import Piece, Wanted, search_rows
 
 
 @dataclass
@@ -39,7 +38,7 @@ class ArrayPiece(Piece):
 
     def take(self, schema: pa.Schema, wanted: Wanted) -> Iterator[pa.Table]:
         file = self.open(self.path)
-        for start, stop in self._spans(file, max(TAKE_VALUES // len(schema), 4096)):
+        for start, stop in self._spans(file, search_rows(schema)):
             rows = wanted.advance(stop - start)
             if len(rows):
                 yield _records(file, start + rows[0], start + rows[-1] + 1, rows - rows[0], schema)
@@ -68,7 +67,7 @@ class ArrayReader:
     def __init__(self, files: list[InputFile]) -> None:
         self._kind: Callable[[str], ArrayFile] = ZarrFile if files[0].format == "Zarr" else NpyFile
         paths = [file.path for file in files]
-        self._files = map_files(self._open, paths, is_url(paths[0]))
+        self._files = map_files(self._open, paths, is_local(paths[0]))
         self.schema, self.columns = merge_schemas({f.path: _schema(f) for f in self._files})
         for column in self.columns:
             if column.name in self._files[0].index_names:

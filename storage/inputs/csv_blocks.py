@@ -8,9 +8,9 @@ run of quote characters:
 - any other odd run either closes a cell or is a literal in an unquoted one, such as 5" pipe.
   Either way no cell is open after it, whatever came before.
 
-So the search ends at the nearest run of the last kind, usually in the same row. It also ends
-after MAX_ROW_BYTES without a change, because a quoted cell of that length is refused by the
-task that reads it. This lets tasks start in the middle of a file without reading what precedes.
+So the search ends at the nearest run of the last kind, usually in the same row. This lets a task
+start in the middle of a file. Where it finds MAX_ROW_BYTES without an odd run, it takes them to
+lie outside quotes. If they do not, the task before it ends in an open cell and refuses the file.
 """
 
 import codecs
@@ -71,7 +71,8 @@ def blocks(read: Callable[[int], bytes], size: float, dialect: Dialect) -> Itera
         if len(rest) > MAX_ROW_BYTES:
             raise too_long()
     if rest and not last_row_end(rest + b"\n", dialect)[0]:
-        raise ValueError(f"a quote is never closed in the row that starts {rest[:60]!r}")
+        start = rest[:60].decode(errors="replace")
+        raise ValueError(f"a quote is never closed, or too late, in the row that starts {start!r}")
     if rest:
         yield rest + b"\n"
 
@@ -86,7 +87,10 @@ def row_start(file: IO[bytes], offset: int, first_row: int, dialect: Dialect) ->
     while offset > first_row:
         start = max(offset - reach, first_row)
         file.seek(start)
-        end, certain = last_row_end(file.read(offset - start), dialect)
+        window = file.read(offset - start)
+        if len(window) - _line_end(window, len(window)) > 2 * MAX_ROW_BYTES:
+            raise too_long()
+        end, certain = last_row_end(window, dialect)
         if certain or start == first_row:
             return start + end
         reach *= 4
@@ -119,7 +123,7 @@ def _quote_changes(data: bytes, end: int, dialect: Dialect) -> tuple[list[int], 
     quote, cell_starts = ord(dialect.quote), dialect.delimiter.encode() + b"\r\n"
     changes: list[int] = []
     position = end
-    while (last := data.rfind(quote, max(end - MAX_ROW_BYTES - 1, 0), position)) >= 0:
+    while (last := data.rfind(quote, 0, position)) >= 0:
         position = last
         while position and data[position - 1] == quote:
             position -= 1

@@ -9,11 +9,12 @@ from itertools import islice, pairwise
 from outsift.storage.errors import InputError
 from outsift.storage.inputs.csv_blocks import Dialect, last_row_end, too_long
 from outsift.storage.inputs.csv_dialect import find_dialect, split_rows
-from outsift.storage.inputs.csv_numbers import MISSING, SPACES, is_number
+from outsift.storage.inputs.csv_numbers import MISSING, SPACES, SYMBOL, is_number
 from outsift.storage.options import ReadOptions
 
 SAMPLE_ROWS = 1_000
 SAMPLE_CELLS = 50_000
+UNIT = re.compile(rf"{SYMBOL}|\[.+\]|\(.+\)")
 BOM = "\ufeff"
 
 Row = list[str]
@@ -44,7 +45,7 @@ def find_layout(
         raise too_long()
     skipped = options.skip_rows or 0
     text = b"".join(lines[skipped:]).decode().removeprefix(BOM)
-    if "\0" in text:
+    if text.count("\0") > len(text) // 4:  # UTF-16 without a byte-order mark is valid UTF-8.
         raise UnicodeError
     dialect = find_dialect(text, options.delimiter)
     if not whole:
@@ -60,6 +61,8 @@ def find_layout(
         first_row = len(BOM.encode())
     names = _unique_names(header) if header else tuple(map(str, range(top.width)))
     sample = [row for row in rows[start:] if row and not is_filler(row, len(names))]
+    if not sample and not whole:
+        raise too_long()
     notes = top.notes(path, title, start, header, options)
     return Layout(dialect, names, tuple(header), first_row), sample, notes
 
@@ -81,8 +84,8 @@ def _unique_names(header: Row) -> tuple[str, ...]:
     """Names for blank and repeated header cells, as pandas gives them."""
     names: dict[str, None] = {}
     for index, cell in enumerate(header):
-        name = base = (cell.removeprefix("# ") if index == 0 else cell).strip(SPACES + BOM)
-        name = base = base or f"Unnamed: {index}"
+        cell = cell.removeprefix("# ") if index == 0 else cell  # As numpy.savetxt writes it.
+        name = base = cell.strip(SPACES + BOM) or f"Unnamed: {index}"
         copies = 0
         while name in names:
             copies += 1
@@ -134,6 +137,8 @@ class _Top:
                 self._check_one_column(path, top)
             return top, top, []
         header = self.written[top]
+        if header[0] == "#" and len(header) > self.width:  # A comment sign, split off at a space.
+            header = header[1:]
         if len(header) == self.used - 1 == self.width - 1 and self._has_row_names(top + 1):
             header = ["", *header]
         header = header + [""] * (self.used - len(header))
@@ -164,7 +169,7 @@ class _Top:
 
     def _has_row_names(self, start: int) -> bool:
         names = [row[0] for row in self.rows[start:] if row]
-        counting = names == [str(n + 1) for n in range(len(names))]
+        counting = len(names) > 2 and names == [str(n + 1) for n in range(len(names))]
         return counting or (self.used > 2 and len(set(names)) == len(names))
 
     def _is_header(self, index: int) -> bool:
@@ -185,7 +190,9 @@ class _Top:
         if index + 1 >= len(self.rows):
             return False
         numbers, words = self._count(index)
-        return numbers == 0 and words > 1 and self._count(index + 1)[0] > 0
+        # One plain word is more likely a stray cell of the first row.
+        units = words > 1 or (words == 1 and any(map(UNIT.fullmatch, self.rows[index])))
+        return numbers == 0 and units and self._count(index + 1)[0] > 0
 
     def _check_one_column(self, path: str, top: int) -> None:
         """'price' above rows such as 1,5 is a title over two columns, or one column's name."""

@@ -6,6 +6,7 @@ which converts whole columns.
 
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from functools import cache
 
 import pyarrow as pa
@@ -23,9 +24,13 @@ SPACES = " \t\u00a0\u202f\u2009"
 MINUS = "\u2212"
 # A currency or percent sign beside a number is dropped: 12% reads as 12.
 SYMBOL = f"[{SPACES}]*[$€£¥₹%][{SPACES}]*"
-# A column's decimal mark is "." or ","; UNKNOWN reads a point, but no comma for thousands.
-UNKNOWN = "?"
-GROUPING = {".": f",'\u2019{SPACES}", ",": f".'\u2019{SPACES}", UNKNOWN: f"'\u2019{SPACES}"}
+# A column's decimal mark is "." or ",". Where the first rows show neither, it is one of these,
+# which refuse a cell such as 1,234 instead of guessing.
+LIKELY_POINT = "point?"
+NO_MARK = "none"
+DECIMAL_POINT = {".": ".", ",": ",", LIKELY_POINT: ".", NO_MARK: "\x01"}
+GAPS = f"'\u2019{SPACES}"
+GROUPING = {".": f",{GAPS}", ",": f".{GAPS}", LIKELY_POINT: GAPS, NO_MARK: GAPS}
 
 # Field metadata of CSV records.
 DECIMAL_KEY = b"outsift.decimal"  # On columns of numbers: the decimal mark.
@@ -35,11 +40,11 @@ HEADER_KEY = b"outsift.header"  # The header cell, where the column's name diffe
 
 
 def number_pattern(mark: str) -> str:
-    point = "," if mark == "," else r"\."
+    point = f"[{DECIMAL_POINT[mark]}]"
     group = f"[{GROUPING[mark]}]"
-    # Groups of two before the last are India's lakh and crore.
-    grouped = f"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}"
-    whole = f"[0-9]+|{grouped if mark == '.' else grouped.split('|')[0]}"
+    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+"
+    if mark == ".":
+        whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # India's lakh and crore.
     digits = f"(?:(?:{whole})(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][-+]?[0-9]+)?"
     amount = f"(?:{SYMBOL})?{digits}(?:{SYMBOL})?"
     sign = f"[-+{MINUS}]"
@@ -103,10 +108,21 @@ def normalise(cells: pa.ChunkedArray, mark: str, missing: Collection[str]) -> pa
     return pc.replace_substring(text, ",", ".")
 
 
-def field_numbers(cells: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
-    """`normalise` by what the records' schema says about the column."""
+def to_floats(cells: pa.ChunkedArray, mark: str, missing: Collection[str]) -> pa.ChunkedArray:
+    """Text cells as float64. Most need no respelling, which is ten times slower than a cast."""
+    import pyarrow.compute as pc
+
+    if DECIMAL_POINT[mark] == ".":
+        with suppress(pa.ArrowInvalid):
+            absent = pc.is_in(cells, pa.array(sorted(missing), cells.type))
+            return pc.if_else(absent, None, cells).cast(pa.float64())
+    return normalise(cells, mark, missing).cast(pa.float64())
+
+
+def spelling_of(field: pa.Field) -> tuple[str, Collection[str]]:
+    """The decimal mark and the words for missing, of a column of CSV records."""
     extra = field.metadata.get(MISSING_KEY, b"").decode().split("\n")
-    return normalise(cells, field.metadata[DECIMAL_KEY].decode(), MISSING.union(extra))
+    return field.metadata[DECIMAL_KEY].decode(), MISSING.union(extra)
 
 
 def typed(table: pa.Table) -> pa.Table:
@@ -124,7 +140,7 @@ def _typed_column(cells: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
     import pyarrow.compute as pc
 
     try:
-        text = field_numbers(cells, field)
+        text = normalise(cells, *spelling_of(field))
         padded = pc.any(pc.match_substring_regex(text, "^0[0-9]+$")).as_py()
         if padded and SCORED_KEY not in field.metadata:
             return cells

@@ -15,7 +15,7 @@ from outsift.storage.inputs.convert import conform, to_matrix, to_numpy
 from outsift.storage.inputs.csv_blocks import Dialect, blocks, open_text, row_start
 from outsift.storage.inputs.csv_dialect import split_rows
 from outsift.storage.inputs.csv_layout import Layout, is_filler
-from outsift.storage.inputs.csv_numbers import StrayCell, normalise, stray_message
+from outsift.storage.inputs.csv_numbers import DECIMAL_POINT, StrayCell, stray_message, to_floats
 from outsift.storage.inputs.part import Piece, Wanted
 
 
@@ -96,7 +96,7 @@ class CsvPiece(Piece):
         return sum(map(len, before._each_block(lambda b: self._text(b, self.layout.names[:1]))))
 
     def _numbers(self, block: bytes, names: Sequence[str]) -> np.ndarray:
-        marks = {"," if self.spelling.marks[name] == "," else "." for name in names}
+        marks = {DECIMAL_POINT[self.spelling.marks[name]] for name in names}
         table = None
         if len(marks) == 1:
             types = dict.fromkeys(names, pa.float64())
@@ -109,11 +109,11 @@ class CsvPiece(Piece):
     def _convert(self, cells: pa.ChunkedArray, name: str) -> np.ndarray:
         """The slow path, for thousands separators, currency signs and the like."""
         try:
-            plain = normalise(cells, self.spelling.marks[name], self.spelling.missing)
+            values = to_floats(cells, self.spelling.marks[name], self.spelling.missing)
         except StrayCell as error:
             position, cell = error.args
             raise _BadRow(position, lambda row: stray_message(self.path, name, row, cell)) from None
-        return to_numpy(plain.cast(pa.float64()))
+        return to_numpy(values)
 
     def _text(self, block: bytes, names: Sequence[str]) -> pa.Table:
         types = dict.fromkeys(names, pa.string())

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from outsift.storage.errors import InputError
+from outsift.storage.files import is_local
 from outsift.storage.inputs import csv_numbers as numbers
 from outsift.storage.inputs.columns import Column, label_reason, reason_left_out
 from outsift.storage.inputs.csv_blocks import MAX_ROW_BYTES, is_utf8, open_text
 from outsift.storage.inputs.csv_layout import SAMPLE_ROWS, Layout, find_layout
 from outsift.storage.inputs.csv_piece import CsvPiece, Spelling
-from outsift.storage.inputs.files import is_url, map_files, reading, suffixes
+from outsift.storage.inputs.files import map_files, reading, suffixes
 from outsift.storage.inputs.listing import InputFile
 from outsift.storage.inputs.part import Piece
 from outsift.storage.options import ReadOptions
@@ -24,6 +25,7 @@ SAMPLED_FILES = 10
 MAX_NOTES = 5
 # The size of a compressed file says little; this is typical of numeric text.
 ASSUMED_COMPRESSION = 3
+WHOLE = re.compile(r"-?[0-9]+([.,]0)?")
 CODE = re.compile(r"0[0-9]+|[0-9]{16,}")
 
 
@@ -54,6 +56,8 @@ class CsvReader:
         self.notes: list[str] = []
         self._files = self._open_files(files)
         self.rows = sum(file.rows for file in self._files)
+        headers = {entry.layout.names: entry.file.path for entry in reversed(self._files)}
+        self._headers = [(set(names), path) for names, path in headers.items()]
         marks = self._decimal_marks()
         self.columns = [self._judge(name, mark) for name, mark in marks.items()]
         self.schema = pa.schema([self._field(c, marks[c.name]) for c in self.columns])
@@ -79,7 +83,7 @@ class CsvReader:
         while len(opened) < len(files) and self._needs_rows(len(opened)):
             opened.append(self._study(files[len(opened)]))
         rest = files[len(opened) :]
-        starts = map_files(self._read_start, rest, is_url(files[0].path))
+        starts = map_files(self._read_start, rest, is_local(files[0].path))
         for file, start in zip(rest, starts, strict=True):
             layout = next((v for top, v in self._known.items() if start.startswith(top)), None)
             opened.append(
@@ -104,7 +108,8 @@ class CsvReader:
             whole = not read(1)
             layout, rows, notes = find_layout(file.path, head, whole, self._options)
         self.notes += notes
-        self._known[head[: layout.first_row]] = layout
+        if rows:
+            self._known[head[: layout.first_row]] = layout
         wanted = rows if self._sampled_rows < SAMPLE_ROWS else []
         for j, name in enumerate(layout.names):
             if name in self._cells and rows and not wanted:
@@ -136,8 +141,11 @@ class CsvReader:
             if self._is_numeric(cells)
         }
         found = set(shown.values()) - {None}
+        # Semicolons go with decimal commas, so there 1.234 may well be a thousand and more.
+        semicolons = self._files[0].layout.dialect.delimiter == ";"
         usual = found.pop() if len(found) == 1 else None
-        return {name: shown.get(name) or usual or numbers.UNKNOWN for name in self._cells}
+        unknown = numbers.NO_MARK if semicolons else numbers.LIKELY_POINT
+        return {name: shown.get(name) or usual or unknown for name in self._cells}
 
     @staticmethod
     def _is_numeric(cells: list[Cell]) -> bool:
@@ -146,10 +154,8 @@ class CsvReader:
     def _judge(self, name: str, mark: str) -> Column:
         cells = self._cells[name]
         column = Column(name, self._reason(name, cells))
-        column.absent_from = next(
-            (entry.file.path for entry in self._files if name not in entry.layout.names), ""
-        )
-        if stray := self._first_stray(cells, mark):
+        column.absent_from = next((p for names, p in self._headers if name not in names), "")
+        if stray := next((c for c in cells if not numbers.reads_as(c.text, mark)), None):
             column.problem = numbers.stray_message(stray.path, name, stray.row, stray.text)
         return column
 
@@ -161,7 +167,7 @@ class CsvReader:
             return f"empty in the first {self._sampled_rows:,} rows" if partly else "empty"
         if not self._is_numeric(cells):
             return "text, with some numbers" if self._has_numbers(cells) else "text"
-        whole = all(cell.text.isdigit() for cell in cells)
+        whole = all(WHOLE.fullmatch(cell.text) for cell in cells)
         if name == "Unnamed: 0" and not whole:
             return "index"
         codes = whole and any(CODE.fullmatch(cell.text) for cell in cells)
@@ -170,13 +176,6 @@ class CsvReader:
     @staticmethod
     def _has_numbers(cells: list[Cell]) -> bool:
         return any(numbers.is_number(cell.text) for cell in cells)
-
-    def _first_stray(self, cells: list[Cell], mark: str) -> Cell | None:
-        stray = next((cell for cell in cells if not numbers.reads_as(cell.text, mark)), None)
-        # Semicolons go with decimal commas, so there 1.234 may well be a thousand and more.
-        if not stray and mark == numbers.UNKNOWN and self._files[0].layout.dialect.delimiter == ";":
-            return next((cell for cell in cells if "." in cell.text), None)
-        return stray
 
     def _field(self, column: Column, mark: str) -> pa.Field:
         metadata = {}

@@ -1,15 +1,15 @@
 """Reading and writing single files, local or behind a URL, compressed or not."""
 
 import os
-import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from typing import IO, Any, TypeVar
 from urllib.parse import urlsplit
 
 import pyarrow as pa
 
 from outsift.storage.errors import InputError
+from outsift.storage.files import PARTIAL, delete, is_local, normalise
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -17,15 +17,11 @@ R = TypeVar("R")
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz", ".zip": "zip"}
 
 
-def is_url(path: str) -> bool:
-    return "://" in path
-
-
-def absolute(path: str) -> str:
+def absolute(path: str | os.PathLike[str]) -> str:
     """The form of a path or URL that means the same on every worker and is safe to record."""
-    path = os.fspath(path).removeprefix("file://")
-    if not is_url(path):
-        return os.path.abspath(os.path.expanduser(path))
+    path = normalise(path)
+    if is_local(path):
+        return path
     for link in path.split("::"):
         url = urlsplit(link)
         # Azure writes its container before the @; elsewhere a bare user name may be a token.
@@ -35,7 +31,7 @@ def absolute(path: str) -> str:
                 f"A {url.scheme}:// URL holds credentials or a query string, which would be "
                 "recorded with the run. Give the plain URL and set credentials in the environment."
             )
-    return path.rstrip("/")
+    return path
 
 
 def filesystem(path: str) -> tuple[Any, str]:
@@ -43,8 +39,8 @@ def filesystem(path: str) -> tuple[Any, str]:
     import fsspec
 
     try:
-        # A cached listing would hide a file that changed since this process last looked.
         fs, inner = fsspec.core.url_to_fs(path)
+        # A cached listing would hide a file that changed since this process last looked.
         fs.invalidate_cache()
     except (ImportError, ValueError) as error:
         raise InputError(f"Cannot open {path}: {error}") from error
@@ -59,11 +55,13 @@ def suffixes(path: str) -> tuple[str, str | None]:
     return suffix, None
 
 
-def open_file(path: str) -> IO[bytes]:
-    if not is_url(path):
+def open_file(path: str, read_ahead: bool = True) -> IO[bytes]:
+    if is_local(path):
         return open(path, "rb")
     fs, inner = filesystem(path)
-    return fs.open(inner, "rb", block_size=4 << 20)
+    return fs.open(
+        inner, "rb", block_size=4 << 20, cache_type="readahead" if read_ahead else "none"
+    )
 
 
 def decompressed(file: IO[bytes], codec: str | None) -> IO[bytes]:
@@ -96,9 +94,9 @@ def reading(path: str) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {reason}") from error
 
 
-def map_files(function: Callable[[T], R], files: Sequence[T], remote: bool) -> list[R]:
+def map_files(function: Callable[[T], R], files: Sequence[T], local: bool) -> list[R]:
     """Look at many files; remote ones in threads, since each look mostly waits."""
-    if not remote or len(files) < 2:
+    if local or len(files) < 2:
         return [function(file) for file in files]
     from concurrent.futures import ThreadPoolExecutor
 
@@ -107,7 +105,7 @@ def map_files(function: Callable[[T], R], files: Sequence[T], remote: bool) -> l
 
 
 def exists(path: str) -> bool:
-    if not is_url(path):
+    if is_local(path):
         return os.path.exists(path)
     fs, inner = filesystem(path)
     return bool(fs.exists(inner))
@@ -117,21 +115,18 @@ def exists(path: str) -> bool:
 def create_file(path: str) -> Iterator[IO[bytes]]:
     """Write a file that appears under its name only once it is complete."""
     folder, name = os.path.split(path)
-    draft = f"{folder}/.{name[:100]}.{uuid.uuid4().hex[:8]}.partial"
-    fs: Any = None
-    if is_url(path):
-        fs, draft = filesystem(draft)
-        path = filesystem(path)[1]
-    else:
-        os.makedirs(folder, exist_ok=True)
-    with ExitStack() as on_failure:
-        on_failure.callback(_discard, fs.rm_file if fs else os.remove, draft)
-        with (fs.open if fs else open)(draft, "wb") as file:
+    draft = f"{folder}/.{name[:100]}.{os.urandom(4).hex()}{PARTIAL}"
+    fs = None if is_local(path) else filesystem(path)[0]
+    try:
+        if fs is None:
+            os.makedirs(folder or "/", exist_ok=True)
+        file = (fs.open if fs else open)(draft, "wb")
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+        raise InputError(f"Cannot write into {folder}: {error.strerror or error}") from error
+    try:
+        with file:
             yield file
         (fs.mv if fs else os.replace)(draft, path)
-        on_failure.pop_all()
-
-
-def _discard(remove: Callable[[str], None], path: str) -> None:
-    with suppress(OSError):
-        remove(path)
+    except BaseException:
+        delete([draft])
+        raise

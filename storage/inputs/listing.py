@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from outsift.storage.errors import InputError
-from outsift.storage.inputs.files import exists, filesystem, is_url, open_file, reading, suffixes
+from outsift.storage.files import is_local
+from outsift.storage.inputs.files import exists, filesystem, open_file, reading, suffixes
 
 FORMATS = {
     ".parquet": "Parquet",
@@ -124,7 +125,7 @@ def _with_format(file: InputFile) -> InputFile:
 
 
 def _glob(pattern: str) -> list[str]:
-    if not is_url(pattern):
+    if is_local(pattern):
         return glob.glob(pattern, recursive=True)
     fs, inner = filesystem(pattern)
     return [fs.unstrip_protocol(name) for name in fs.glob(inner)]
@@ -132,7 +133,7 @@ def _glob(pattern: str) -> list[str]:
 
 def _describe(path: str) -> InputFile | None:
     """The file at a path, or None for a folder."""
-    if is_url(path):
+    if not is_local(path):
         fs, inner = filesystem(path)
         info = fs.info(inner)
         return None if info["type"] == "directory" else _remote_file(path, info)
@@ -145,7 +146,7 @@ def _describe(path: str) -> InputFile | None:
 
 
 def _walk(folder: str) -> list[InputFile]:
-    if is_url(folder):
+    if not is_local(folder):
         fs, inner = filesystem(folder)
         found = fs.find(inner, detail=True)
         return [_remote_file(folder + name[len(inner) :], info) for name, info in found.items()]

@@ -3,12 +3,14 @@
 import hashlib
 import sys
 from collections.abc import Callable
+from numbers import Real
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
 from outsift.storage.errors import InputError
+from outsift.storage.inputs.columns import PROBLEM_KEY, REASON_KEY
 from outsift.storage.inputs.files import absolute, create_file, exists
 
 GROUP_VALUES = 1 << 21
@@ -17,8 +19,8 @@ GROUP_VALUES = 1 << 21
 def is_table(obj: object) -> bool:
     """Whether an input is data, as opposed to paths."""
     if isinstance(obj, list | tuple):
-        return len(obj) > 0 and not any(_is_path(item) for item in obj[:1])
-    protocols = ("__array__", "__arrow_c_stream__", "__dask_graph__", "toarray")
+        return len(obj) > 0 and not _is_path(obj[0])
+    protocols = ("__array__", "__arrow_c_stream__", "to_delayed", "toarray")
     return not _is_path(obj) and any(hasattr(type(obj), name) for name in protocols)
 
 
@@ -33,7 +35,9 @@ def spool(obj: Any, folder_url: str) -> list[str]:
     fingerprint again.
     """
     folder = absolute(folder_url)
-    if hasattr(type(obj), "__dask_graph__"):
+    if type(obj).__name__ == "DataArray":  # xarray's wrapper of a NumPy or Dask array.
+        obj = obj.data
+    if hasattr(type(obj), "to_delayed"):
         return _spool_dask(obj, folder)
     if _is_pandas(obj):
         return [_write_frame(obj, folder, not _has_default_index(obj))]
@@ -100,45 +104,51 @@ def _as_numbers(obj: Any) -> np.ndarray:
 
 def _write_frame(frame: Any, folder: str, keep_index: bool) -> str:
     frame = frame.to_frame() if frame.ndim == 1 else frame
-    columns = [(str(name), _pandas_to_arrow(values, name)) for name, values in frame.items()]
-    index_names = []
-    for level, name in enumerate(frame.index.names if keep_index else ()):
-        if name is None:
-            name = "index" if frame.index.nlevels == 1 else f"level_{level}"
-        while str(name) in dict(columns):
-            name = f"{name}_"
-        index_names.append(str(name))
-        columns.insert(level, (str(name), _pandas_to_arrow(frame.index.get_level_values(level))))
-    names = [name for name, _ in columns]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"The DataFrame has two columns named {repeated[0]!r}. Rename one.")
-    table = pa.Table.from_arrays([values for _, values in columns], names)
-    return _write_arrow(table.replace_schema_metadata(_index_metadata(index_names)), folder)
+    names = [str(name) for name in frame.columns]
+    if len(set(names)) < len(names):
+        repeated = max(names, key=names.count)
+        raise InputError(f"The DataFrame has two columns named {repeated!r}. Rename one.")
+    columns = _index_columns(frame.index, names) if keep_index else []
+    columns += [_column(str(name), values) for name, values in frame.items()]
+    schema = pa.schema([field for field, _ in columns])
+    return _write_arrow(pa.table([values for _, values in columns], schema=schema), folder)
 
 
-def _index_metadata(names: list[str]) -> dict[str, str]:
-    import json
+def _index_columns(index: Any, taken: list[str]) -> list[tuple[pa.Field, pa.Array]]:
+    columns = []
+    for level, label in enumerate(index.names):
+        unnamed = "index" if index.nlevels == 1 else f"level_{level}"
+        name = unnamed if label is None else str(label)
+        while name in taken:
+            name += "_"
+        taken = [*taken, name]
+        field, values = _column(name, index.get_level_values(level).to_series())
+        columns.append((field.with_metadata({REASON_KEY: "index"}), values))
+    return columns
 
-    return {"pandas": json.dumps({"index_columns": names, "columns": [], "column_indexes": []})}
 
-
-def _pandas_to_arrow(values: Any, name: object = None) -> pa.Array:
-    if hasattr(values.array, "to_dense"):
-        values = values.array.to_dense()
+def _column(name: str, series: Any) -> tuple[pa.Field, pa.Array]:
+    # Parquet forgets that numbers were categories.
+    marks = {REASON_KEY: "categories"} if series.dtype == "category" else None
+    dense = series.array.to_dense() if hasattr(series.array, "to_dense") else series
     try:
-        return pa.array(values, from_pandas=True)
+        values = pa.array(dense, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        values = values.to_series() if name is None else values
-    # Python objects of mixed types are carried as text, unless they are numbers but for a few.
-    present = values.reset_index(drop=True).dropna()
-    words = present[[isinstance(value, str) for value in present]]
-    numbers = sum(isinstance(value, int | float) for value in present)
-    if name is not None and 0 < len(words) <= numbers:
-        raise InputError(
-            f"Column {name!r} holds numbers, but {words.iloc[0]!r} at position "
-            f"{words.index[0]:,}. Convert it with pandas.to_numeric or .astype(str)."
-        )
-    return pa.array(values.astype("string"), from_pandas=True)
+        values, marks = pa.array(series.astype("string"), from_pandas=True), _mixed(name, series)
+    return pa.field(name, values.type, metadata=marks), values
+
+
+def _mixed(name: str, series: Any) -> dict[bytes, str] | None:
+    """Objects of mixed types are carried as text, but not in silence if most are numbers."""
+    words = [(n, value) for n, value in enumerate(series) if isinstance(value, str)]
+    numbers = sum(isinstance(value, Real) for value in series.dropna())
+    if not 0 < len(words) <= numbers:
+        return None
+    position, word = words[0]
+    return {
+        PROBLEM_KEY: f"Column {name!r} has {word[:60]!r} at position {position:,}, which is not "
+        "a number. Convert the column with pandas.to_numeric, or exclude it."
+    }
 
 
 class _HashingSink:

@@ -12,13 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from outsift.storage.files import is_local
 from outsift.storage.inputs.columns import merge_schemas
 from outsift.storage.inputs.convert import conform, to_matrix, to_numpy
-from outsift.storage.inputs.files import is_url, map_files, open_file, reading
+from outsift.storage.inputs.files import map_files, open_file, reading
 from outsift.storage.inputs.listing import InputFile
-from outsift.storage.inputs.part import TAKE_ROWS, Piece, Wanted, group_by_rows
+from outsift.storage.inputs.part import Piece, Wanted, group_by_rows, search_rows
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+ASIDE = b"outsift.original."
 
 
 @dataclass
@@ -50,7 +52,7 @@ class ParquetPiece(Piece):
             return
         with _open(self.path, len(schema)) as file:
             for group, left in self.groups.items():
-                batches = file.iter_batches(TAKE_ROWS, [group], use_threads=False)
+                batches = file.iter_batches(search_rows(schema), [group], use_threads=False)
                 while wanted.any_within(left):
                     batch = next(batches)
                     left -= len(batch)
@@ -69,8 +71,8 @@ class ParquetPiece(Piece):
 def _open(path: str, columns: int = 1) -> Iterator[pq.ParquetFile]:
     # Without a buffer size, or with pre_buffer, Arrow loads whole row groups however large.
     # There is one buffer for each column.
-    buffer = max((4 << 20) // max(columns, 1), 1 << 16) if is_url(path) else 1 << 16
-    with open_file(path) if is_url(path) else pa.OSFile(path) as source:
+    buffer = 1 << 16 if is_local(path) else max((16 << 20) // max(columns, 1), 1 << 16)
+    with pa.OSFile(path) if is_local(path) else open_file(path, read_ahead=False) as source:
         yield pq.ParquetFile(source, pre_buffer=False, buffer_size=buffer)
 
 
@@ -79,13 +81,15 @@ class ParquetReader:
 
     def __init__(self, files: list[InputFile]) -> None:
         self._paths = [file.path for file in files]
-        footers = map_files(_read_footer, self._paths, is_url(self._paths[0]))
+        footers = map_files(_read_footer, self._paths, is_local(self._paths[0]))
         self._groups = [groups for _, groups in footers]
         self._partitions, keys = _hive_partitions(self._paths, footers[0][0].names)
         # Files nearly always share a schema, so only the first of each run is looked into.
         runs = groupby(zip(self._paths, footers, strict=True), key=lambda file: file[1][0])
         schemas = {next(run)[0]: pa.schema([*schema, *keys]) for schema, run in runs}
         self.schema, self.columns = merge_schemas(schemas)
+        if len(schemas) == 1:
+            self.schema = self.schema.with_metadata(_set_aside(footers[0][0].metadata or {}))
         labels = dict.fromkeys(_pandas_index(footers[0][0]), "index")
         labels |= {key.name: "partition" for key in keys}
         for column in self.columns:
@@ -106,6 +110,16 @@ def _read_footer(path: str) -> tuple[pa.Schema, list[int]]:
         footer = file.metadata
         sizes = [footer.row_group(n).num_rows for n in range(footer.num_row_groups)]
         return file.schema_arrow, sizes
+
+
+def _set_aside(metadata: dict[bytes, bytes]) -> dict[bytes, bytes]:
+    """Keep a file's metadata for exports, where pandas will not turn columns into an index."""
+    return {ASIDE + key: value for key, value in metadata.items()}
+
+
+def restore_metadata(schema: pa.Schema) -> pa.Schema:
+    metadata = schema.metadata or {}
+    return schema.with_metadata({key.removeprefix(ASIDE): v for key, v in metadata.items()})
 
 
 def _pandas_index(schema: pa.Schema) -> list[str]:

@@ -12,7 +12,10 @@ from outsift.storage.inputs.columns import Column
 from outsift.storage.inputs.convert import narrowest, no_rows, to_arrow
 from outsift.storage.inputs.files import reading
 
-TAKE_ROWS = 1 << 16
+
+def search_rows(schema: pa.Schema) -> int:
+    """How many rows to decode at a time when looking for a few of them."""
+    return max((1 << 18) // len(schema), 4096)
 
 
 class Piece(ABC):

@@ -1,0 +1,104 @@
+"""Tables as CSV text that is safe to open in a spreadsheet.
+
+Arrow's own writer quotes every text cell, which would turn each number of a cleaned CSV copy into
+a quoted string, so lines are assembled here from its compute functions.
+"""
+
+import json
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from outsift.storage.inputs.csv_numbers import HEADER_KEY, number_pattern
+
+TEXT = pa.large_string()
+SLICE_CELLS = 1 << 20
+FORMULA = r"^(?:[ \n]*[-=+@]|[\t\r])"
+# What starts like a formula but is a number, or a spelling of a missing one.
+HARMLESS = rf"^\s*(?:{number_pattern('.')}|{number_pattern(',')}|--?|(?i:-nan))\s*$"
+
+
+class CsvWriter:
+    def __init__(self, stream: IO[bytes], delimiter: str) -> None:
+        self.guarded = 0
+        self._stream = stream
+        self._delimiter = delimiter
+        self._started = False
+
+    def write(self, table: pa.Table) -> None:
+        if not self._started:
+            names = [(f.metadata or {}).get(HEADER_KEY, f.name) for f in table.schema]
+            self._write_lines([pa.array([name], TEXT) for name in names])
+            self._started = True
+        step = max(SLICE_CELLS // table.num_columns, 1)
+        for start in range(0, len(table), step):
+            self._write_lines([c.combine_chunks() for c in table.slice(start, step).columns])
+
+    def _write_lines(self, columns: list[pa.Array]) -> None:
+        cells = [self._cells(column) for column in columns]
+        if len(cells) == 1:  # Readers skip an empty line.
+            cells[0] = pc.if_else(pc.equal(cells[0], ""), _text('""'), cells[0])
+        cells[-1] = _join(cells[-1], _text("\n"))
+        self._stream.write(_bytes(_join(*cells, between=self._delimiter)).data)
+
+    def _cells(self, column: pa.Array) -> pa.Array:
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        text = _as_text(column).fill_null("")
+        if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
+            return text
+        return self._quote(self._guard(text))
+
+    def _guard(self, text: pa.Array) -> pa.Array:
+        """Put an apostrophe before each cell that a spreadsheet would run as a formula."""
+        formulas = pc.match_substring_regex(text, FORMULA)
+        if formulas.true_count:
+            harmless = pc.match_substring_regex(text.filter(formulas), HARMLESS)
+            formulas = pc.replace_with_mask(formulas, formulas, pc.invert(harmless))
+        if not formulas.true_count:
+            return text
+        self.guarded += formulas.true_count
+        return pc.if_else(formulas, _join(_text("'"), text), text)
+
+    def _quote(self, text: pa.Array) -> pa.Array:
+        # Where the semicolon is the list separator, Excel would start a new cell after one.
+        special = f'{self._delimiter}"\r\n;\t'
+        data = _bytes(text).tobytes()
+        if not any(character in data for character in special.encode()):
+            return text
+        quoted = _join(_text('"'), pc.replace_substring(text, '"', '""'), _text('"'))
+        return pc.if_else(pc.match_substring_regex(text, f"[{special}]"), quoted, text)
+
+
+def _text(value: str) -> pa.Scalar:
+    return pa.scalar(value, TEXT)
+
+
+def _join(*parts: pa.Array | pa.Scalar, between: str = "") -> pa.Array:
+    return pc.binary_join_element_wise(*parts, _text(between))
+
+
+def _bytes(text: pa.Array) -> np.ndarray:
+    """The cells' bytes, end to end."""
+    _, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets, np.int64, text.offset + len(text) + 1)
+    return np.frombuffer(data or b"", np.uint8)[ends[text.offset] : ends[-1]]
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    """Nested values become JSON, and bytes hexadecimal."""
+    kind = column.type
+    if not (pa.types.is_nested(kind) or "binary" in str(kind) or "extension" in str(kind)):
+        try:
+            return column.cast(TEXT)
+        except pa.ArrowNotImplementedError:
+            pass
+    return pa.array([None if v is None else _spell(v) for v in column.to_pylist()], TEXT)
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return json.dumps(value, default=_spell, ensure_ascii=False)
+    return value.hex() if isinstance(value, bytes) else str(value)
