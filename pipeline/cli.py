@@ -17,6 +17,7 @@ from outsift.storage.errors import DamagedRunError, InputError
 
 _STORE = click.option("-o", "store", metavar="RUN.zarr", help="Where the run is stored.")
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+_OVERWRITE = click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 
 
 def _with_options(options: Iterable[dataclasses.Field]) -> Callable:
@@ -97,22 +98,25 @@ def show(run: str, top: int, as_json: bool) -> None:
     type=click.Choice(["outliers", "inliers", "all"]),
     default="outliers",
     show_default=True,
+    help="inliers is every row not flagged, the skipped ones too.",
 )
-def export(run: str, path: str, rows: str) -> None:
+@_OVERWRITE
+def export(run: str, path: str, rows: str, overwrite: bool) -> None:
     """Write the original rows with their row number, score and flag."""
     from outsift.run import Run
 
-    click.echo(Run(run).export(path, rows=rows))
+    click.echo(Run(run).export(path, rows, overwrite=overwrite))
 
 
 @commands.command()
 @click.argument("run", metavar="RUN.zarr")
 @click.option("-o", "path", metavar="FILE.html", default="report.html", show_default=True)
-def report(run: str, path: str) -> None:
+@_OVERWRITE
+def report(run: str, path: str, overwrite: bool) -> None:
     """Write a run's report as one offline HTML file."""
     from outsift.run import Run
 
-    Run(run).report(path)
+    Run(run).report(path, overwrite=overwrite)
     click.echo(f"Wrote {path}")
 
 

@@ -2,14 +2,19 @@
 
 import os
 from functools import partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from outsift.storage.errors import InputError
 from outsift.storage.store import RESULT, Store, result_chunk
 
 if TYPE_CHECKING:
     import dask.array
+    import pandas as pd
+
+    from outsift.export import Exported
 
 
 class Run:
@@ -40,6 +45,38 @@ class Run:
         """The method's own outputs, such as the ODAR space or UPFC's centres."""
         return (self.result / "method").load()
 
+    def outliers(self, limit: int | None = None) -> "pd.DataFrame":
+        """The flagged rows, or the `limit` highest, by falling score and then by row number.
+
+        The columns are `outsift_row` (from 0), the `id` column, `outsift_score`, `outsift_reason`,
+        the reason as data, and the original columns. The reason's data is `outsift_kind`
+        ("isolated" or "group"), `outsift_columns` (dicts of "column", "value" and "usual", most
+        responsible first) and `outsift_neighbours` (row numbers, nearest first).
+        """
+        from outsift.outliers import Outliers
+
+        if limit is not None and not (isinstance(limit, Integral) and limit >= 0):
+            raise InputError(f"limit must be a whole number, at least 0, not {limit!r}.")
+        return Outliers(self, limit).frame()
+
+    def export(
+        self, path: str | os.PathLike[str], rows: str = "outliers", *, overwrite: bool = False
+    ) -> "Exported":
+        """Write original rows, in input order and with their results, as Parquet or CSV.
+
+        `rows` is "outliers", "all", or "inliers": every row not flagged, the skipped ones too.
+        The last two read the input again, which must not have changed.
+        """
+        from outsift.export import export
+
+        return export(self, path, rows, overwrite)
+
+    def report(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write one offline HTML file. Only an earlier report is replaced without `overwrite`."""
+        from outsift.report.page import write
+
+        write(self, path, overwrite)
+
     def chunk(self, name: str, number: int) -> np.ndarray:
         """One of the chunks, of `summary["chunk_rows"]` rows, of a result array."""
         rows = self.summary["counts"]["rows"] - number * self.summary["chunk_rows"]
@@ -48,6 +85,17 @@ class Run:
     def drop_intermediates(self) -> None:
         """Free the stages' space. The result stays, but can no longer score new rows."""
         self.store.drop_intermediates()
+
+    def __repr__(self) -> str:
+        from outsift.summary import headline
+
+        method = self.summary["settings"]["method"]
+        return f"<outsift.Run {self.store.url!r}, {method}: {headline(self)}>"
+
+    def _repr_html_(self) -> str:
+        from outsift.report.page import card
+
+        return card(self)
 
     def _lazy(self, name: str) -> "dask.array.Array":
         import dask.array

@@ -1,0 +1,127 @@
+"""Flagged rows with their reasons and their original values."""
+
+from collections.abc import Iterable
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from outsift import flagged, wording
+from outsift.run import Run
+from outsift.storage.inputs import typed
+from outsift.storage.inputs.convert import to_arrow
+from outsift.storage.records import unpack
+from outsift.workers.reasons import Ordinary, Reasons
+from outsift.workers.space import Space
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Outliers:
+    """The `limit` highest flagged rows, highest first."""
+
+    def __init__(self, run: Run, limit: int | None) -> None:
+        self.id: str | None = run.summary["settings"]["id"]
+        self.evidence = flagged.highest(run, limit)
+        self.kinds = ["group" if grouped else "isolated" for grouped in self.evidence["grouped"]]
+        self.columns = _named(explain(run, self.evidence), run.summary["columns"])
+        self.records = _typed(_records(run, self.evidence["rows"]), self.id)
+
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        original = pd.DataFrame(
+            {name: _series(self.records[name]) for name in self.records.column_names}
+        )
+        added = {
+            "row": self.evidence["rows"],
+            "score": self.evidence["score"],
+            "reason": pd.Series(map(wording.reason, self.kinds, self.columns), dtype=str),
+            "kind": pd.Series(self.kinds, dtype=str),
+            "columns": pd.Series(self.columns, dtype=object),
+            "neighbours": pd.Series(self.evidence["neighbours"].tolist(), dtype=object),
+        }
+        names = added_names(added, self.records.column_names)
+        front = pd.DataFrame(dict(zip(names, added.values(), strict=True)))
+        if self.id:
+            front.insert(1, self.id, original.pop(self.id))
+        return pd.concat([front, original], axis=1)
+
+    def entries(self) -> list[dict[str, Any]]:
+        """A dict of Python values for each row."""
+        return [
+            {
+                "row": int(self.evidence["rows"][n]),
+                **({"id": values[self.id]} if self.id else {}),
+                "score": float(self.evidence["score"][n]),
+                "reason": wording.reason(self.kinds[n], self.columns[n]),
+                "kind": self.kinds[n],
+                "columns": self.columns[n],
+                "neighbours": self.evidence["neighbours"][n].tolist(),
+                "values": values,
+            }
+            for n, values in enumerate(self.records.to_pylist())
+        ]
+
+
+def explain(run: Run, evidence: flagged.Arrays) -> Reasons:
+    ordinary = Ordinary(flagged.ordinary_points(run), Space(**(run.result / "space").load()))
+    return ordinary.explain(evidence["points"], evidence["nearby"], evidence["grouped"])
+
+
+def added_names(names: Iterable[str], taken: Iterable[str]) -> list[str]:
+    """Names for the added columns. All get _2, _3... if the input has one of them already."""
+    added, taken = [f"outsift_{name}" for name in names], set(taken)
+    suffixes = (f"_{n}" if n > 1 else "" for n in count(1))
+    suffix = next(s for s in suffixes if taken.isdisjoint(name + s for name in added))
+    return [name + suffix for name in added]
+
+
+def stored_values(run: Run, page: str) -> tuple[np.ndarray, pa.Table]:
+    """One page of flagged rows: their sorted numbers and their original columns."""
+    rows, arrow = (run.result / "values" / page).load("rows", "arrow").values()
+    return rows, unpack(arrow)
+
+
+def _named(reasons: Reasons, names: list[str]) -> list[list[dict[str, Any]]]:
+    return [
+        [
+            {"column": names[column], "value": value, "usual": usual}
+            for column, value, usual in zip(*row, strict=True)
+            if column >= 0
+        ]
+        for row in zip(*(array.tolist() for array in reasons), strict=True)
+    ]
+
+
+def _records(run: Run, rows: np.ndarray) -> pa.Table:
+    names, firsts = zip(*run.summary["value_pages"], strict=True)
+    if not len(rows):
+        return stored_values(run, names[0])[1].slice(0, 0)
+    order = np.argsort(rows)
+    pages, starts = np.unique(np.searchsorted(firsts, rows[order], "right") - 1, return_index=True)
+    tables = []
+    for page, wanted in zip(pages, np.split(rows[order], starts[1:]), strict=True):
+        held, table = stored_values(run, names[page])
+        tables.append(table.take(to_arrow(np.searchsorted(held, wanted))))
+    return pa.concat_tables(tables).take(to_arrow(np.argsort(order)))
+
+
+def _typed(records: pa.Table, id: str | None) -> pa.Table:
+    """CSV text as numbers, except for ids that would then be spelled differently."""
+    table = typed(records)
+    if id and table[id].type != records[id].type:
+        respelled = not table[id].cast(records[id].type).equals(records[id])
+        if respelled:
+            return table.set_column(table.column_names.index(id), id, records[id])
+    return table
+
+
+def _series(column: pa.ChunkedArray) -> "pd.Series":
+    import pandas as pd
+
+    # pandas would make floats of integers with gaps, and so round those above 2**53.
+    exact = column.null_count and pa.types.is_integer(column.type)
+    return column.to_pandas(types_mapper=pd.ArrowDtype if exact else None)
