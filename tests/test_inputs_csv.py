@@ -108,6 +108,7 @@ def test_spellings_of_numbers(save, cells, values):
         ("x;y\n1.234;1\n2.500;2\n", "'1.234' in data row 1.*--decimal"),
         ("x;y\n" + "1;2\n" * 2000 + "1.234;2\n", "'1.234' in data row 2,001.*--decimal"),
         ("x\n1,5\n2,5\n", "one number or two"),
+        ("x;y\n1,5;512\n2,5;3,287\n", "3,287.*--decimal"),
         ("x,y\n1,oops\n2,3\n4,5\n", "column 'y' has 'oops' in data row 1,"),
         ("x,y\n1,2\n3,4\n5,6,7\n8,9\n1,2\n", "data row 3 has 3 cells"),
         ('x,t\n1,a\n2,"b\n3,c\n', "quote is never closed"),

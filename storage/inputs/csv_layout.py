@@ -164,8 +164,8 @@ class _Top:
         """Prefer a full row, then no comment, then the first row of the last paragraph."""
         row = self.rows[index]
         blanks_above = index - self.filled.index(index)
-        order = index if self.used == 1 and not self._count(index)[1] else -index
-        return min(_used(row), self.used), not row[0].startswith("#"), blanks_above, order
+        remark = row[0].startswith(("#", "sep="))
+        return min(_used(row), self.used), not remark, blanks_above, -index
 
     def _has_row_names(self, start: int) -> bool:
         names = [row[0] for row in self.rows[start:] if row]

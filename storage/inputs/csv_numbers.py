@@ -82,9 +82,10 @@ def stray_message(path: str, name: str, row: int, cell: str) -> str:
             f"{place}, whose decimal mark is unclear or differs from the other rows'. "
             "Correct the cell, or give the mark with --decimal . or --decimal ,"
         )
+    title = " If it is the header, skip the lines above it with --skip-rows." if row == 0 else ""
     return (
         f"{place}, which is not a number. Correct the cell, name the word with --missing, "
-        "or leave the column out with --exclude or --id."
+        f"or leave the column out with --exclude or --id.{title}"
     )
 
 

@@ -123,10 +123,11 @@ class CsvPiece(Piece):
         return table
 
     def _try_parse(self, block: bytes, types: dict, mark: str = ".") -> pa.Table | None:
-        if self.layout.dialect.padded:
+        dialect = self.layout.dialect
+        if dialect.padded and _has_padding(block, dialect):  # Arrow cannot skip it.
             return None
         try:
-            return self._parse(block, self.layout.dialect, types, mark)
+            return self._parse(block, dialect, types, mark)
         except pa.ArrowInvalid:
             return None
 
@@ -176,6 +177,11 @@ def _after(read: Callable[[int], bytes], skip: int) -> Callable[[int], bytes]:
     """`read`, without its first `skip` bytes. A decoding reader may return more than asked."""
     surplus = [read(skip)[skip:]]
     return lambda size: (surplus.pop() if surplus else b"") + read(size)
+
+
+def _has_padding(block: bytes, dialect: Dialect) -> bool:
+    starts = (dialect.delimiter, "\n", "\r")
+    return block.startswith(b" ") or any(f"{start} ".encode() in block for start in starts)
 
 
 def _plain_line_ends(block: bytes, layout: Layout) -> np.ndarray | None:

@@ -145,7 +145,12 @@ class CsvReader:
         semicolons = self._files[0].layout.dialect.delimiter == ";"
         usual = found.pop() if len(found) == 1 else None
         unknown = numbers.NO_MARK if semicolons else numbers.LIKELY_POINT
-        return {name: shown.get(name) or usual or unknown for name in self._cells}
+        return {
+            name: shown.get(name)
+            or (None if _suggests_thousands(cells, usual) else usual)
+            or unknown
+            for name, cells in self._cells.items()
+        }
 
     @staticmethod
     def _is_numeric(cells: list[Cell]) -> bool:
@@ -191,6 +196,11 @@ class CsvReader:
             if not reason_left_out(column, self._options):
                 metadata[numbers.SCORED_KEY] = ""
         return pa.field(column.name, pa.string(), metadata=metadata or None)
+
+
+def _suggests_thousands(cells: list[Cell], usual_mark: str | None) -> bool:
+    """Whether a column such as 512 and 3,287 casts doubt on the other columns' decimal comma."""
+    return usual_mark == "," and len({"," in cell.text for cell in cells}) == 2
 
 
 def _check_options(options: ReadOptions) -> None:
