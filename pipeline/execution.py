@@ -4,6 +4,8 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 from typing import Any, Protocol
 
 import dask.config
@@ -12,6 +14,7 @@ from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
 from outsift.budget import Resources
+from outsift.one_thread import libraries_on_one_thread
 from outsift.progress import Progress
 from outsift.settings import Settings
 from outsift.storage.errors import InputError
@@ -25,16 +28,18 @@ class Executor(Protocol):
     resources: Resources
 
     def check(self, inputs: list[str], stores: list[str]) -> None:
-        """Raise InputError unless every worker can run outsift and see these paths."""
+        """Raise InputError unless every worker can run outsift and see these paths.
+
+        The first store is the one to be written.
+        """
 
     def run(self, stage: str, graph: Graph, done: Callable[[Any, Any], None]) -> None:
         """Run every task, and call `done` with each key and result."""
 
 
 class Threads:
-    def __init__(self, settings: Settings) -> None:
-        limit = memory_limit(settings)
-        self.resources = Resources(CPU_COUNT, 1 if limit else CPU_COUNT, limit or system_memory())
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
 
     def check(self, inputs: list[str], stores: list[str]) -> None:
         pass
@@ -43,28 +48,42 @@ class Threads:
         hooks = (None, None, None, lambda key, result, *_: done(key, result), None)
         # Leaving the pool waits for running tasks, so none outlives the store's lock.
         with ThreadPoolExecutor(self.resources.threads, f"outsift-{stage}") as pool:
-            dask.local.get_async(pool.submit, CPU_COUNT, graph, list(graph), callbacks=[hooks])
+            submit = partial(pool.submit, _perform)
+            dask.local.get_async(submit, CPU_COUNT, graph, list(graph), callbacks=[hooks])
+
+
+def _perform(function: Callable[..., Any], *args: Any) -> Any:
+    with libraries_on_one_thread():
+        return function(*args)
 
 
 @contextlib.contextmanager
 def executor_for(settings: Settings, values: int, progress: Progress) -> Iterator[Executor]:
     """The executor that the settings ask for, or that suits an input of this many values."""
-    clustered = settings.workers or settings.performance_report or values >= _LARGE
-    if clustered or existing_cluster(settings):
-        from outsift.cluster import connect
-
-        with connect(settings, progress) as cluster:
-            yield cluster
+    if existing_cluster(settings):
+        from outsift.cluster.existing import existing as start
+    elif settings.dry_run or not (
+        settings.workers or settings.performance_report or values >= _LARGE
+    ):
+        yield Threads(expected_resources(settings))
+        return
     else:
-        yield Threads(settings)
+        from outsift.cluster.local import local as start
+    from outsift.cluster.report import performance_report
+
+    with start(settings, progress) as cluster, contextlib.ExitStack() as stack:
+        stack.callback(cluster.close)
+        if settings.performance_report and not settings.dry_run:
+            stack.enter_context(performance_report(cluster.client, settings.performance_report))
+        yield cluster
 
 
 def expected_resources(settings: Settings) -> Resources:
     """What a local run will have, without starting anything."""
-    if not settings.workers:
-        return Threads(settings).resources
-    memory = memory_limit(settings) or system_memory() // settings.workers
-    return Resources(settings.workers, 1, memory)
+    limit = memory_limit(settings)
+    if settings.workers:
+        return Resources(settings.workers, 1, limit or system_memory() // settings.workers)
+    return Resources(CPU_COUNT, 1 if limit else CPU_COUNT, limit or system_memory())
 
 
 def existing_cluster(settings: Settings) -> bool:
@@ -90,6 +109,22 @@ def memory_limit(settings: Settings) -> int | None:
 
 
 def system_memory() -> int:
+    """The machine's memory, or less where a batch job or a container is given less."""
     import psutil
 
-    return int(psutil.virtual_memory().total)
+    limits = [int(psutil.virtual_memory().total)]
+    for path in _memory_limit_files():
+        with contextlib.suppress(OSError, ValueError):  # "max" stands for no limit
+            limits.append(int(path.read_text()))
+    return min(limits)
+
+
+def _memory_limit_files() -> Iterator[Path]:
+    """Those of this process's control groups and their parents, in cgroup versions 1 and 2."""
+    membership = Path("/proc/self/cgroup")
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        if controllers in ("", "memory"):
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            for folder in (Path(group), *Path(group).parents):
+                yield Path(f"/sys/fs/cgroup/{controllers}{folder}/{name}")

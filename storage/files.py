@@ -3,12 +3,15 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 
+T = TypeVar("T")
 PARTIAL = ".partial"
+_AT_ONCE = 16
 
 
 def is_local(url: str) -> bool:
@@ -21,18 +24,45 @@ def normalise(url: str | os.PathLike[str]) -> str:
     return os.path.abspath(os.path.expanduser(url)) if is_local(url) else url.rstrip("/")
 
 
-def _remote(url: str) -> Any:
+@contextlib.contextmanager
+def _remote(url: str) -> Iterator[Any]:
+    """The URL's file system. Whatever its library raises becomes an OSError."""
     import fsspec
 
-    # Other processes write here too, so a cached listing would soon be wrong.
-    return fsspec.core.url_to_fs(url, use_listings_cache=False)[0]
+    try:
+        # Other processes write here too, so a cached listing would soon be wrong.
+        yield fsspec.core.url_to_fs(url, use_listings_cache=False)[0]
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:  # a missing package, no credentials, no connection
+        raise OSError(str(error)) from error
+
+
+def each(function: Callable[[str], T], urls: Sequence[str]) -> list[T]:
+    """`function` of each URL; of remote ones several at a time, since each call mostly waits."""
+    if len(urls) < 2 or is_local(urls[0]):
+        return [function(url) for url in urls]
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        return list(pool.map(function, urls))
+
+
+def size(url: str) -> int | None:
+    """An object's bytes; 0 for a folder; None if there is neither."""
+    try:
+        if is_local(url):
+            return 0 if os.path.isdir(url) else os.path.getsize(url)
+        with _remote(url) as remote:
+            return int(remote.size(url) or 0)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def read(url: str) -> np.ndarray | None:
     """The object's bytes, writable and aligned for any type; None if there is no such object."""
     try:
         if not is_local(url):
-            return np.frombuffer(_remote(url).cat_file(url), np.uint8).copy()
+            with _remote(url) as remote:
+                return np.frombuffer(remote.cat_file(url), np.uint8).copy()
         with open(url, "rb") as file:
             data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
             return data[: file.readinto(data.data)]
@@ -43,7 +73,8 @@ def read(url: str) -> np.ndarray | None:
 def write(url: str, pieces: Sequence[Any]) -> None:
     """Store these buffers, one after the other, as one object."""
     if not is_local(url):
-        _remote(url).pipe_file(url, b"".join(pieces))
+        with _remote(url) as remote:
+            remote.pipe_file(url, b"".join(pieces))
         return
     folder, partial = os.path.dirname(url), f"{url}.{os.urandom(4).hex()}{PARTIAL}"
     if not os.path.isdir(folder):
@@ -62,7 +93,8 @@ def names(url: str) -> list[str]:
     try:
         if is_local(url):
             return os.listdir(url)
-        return [path.rstrip("/").rpartition("/")[2] for path in _remote(url).ls(url, detail=False)]
+        with _remote(url) as remote:
+            return [path.rstrip("/").rpartition("/")[2] for path in remote.ls(url, detail=False)]
     except FileNotFoundError:
         return []
 
@@ -71,7 +103,8 @@ def move(pairs: Sequence[tuple[str, str]]) -> None:
     """Move each source to its target, unless an earlier attempt did."""
     if pairs and not is_local(pairs[0][0]):
         sources, targets = map(list, zip(*pairs, strict=True))
-        _remote(sources[0]).copy(sources, targets, on_error="ignore")  # ignores only "not found"
+        with _remote(sources[0]) as remote:
+            remote.copy(sources, targets, on_error="ignore")  # ignores only "not found"
         delete(sources)
         return
     for source, target in pairs:
@@ -82,14 +115,25 @@ def move(pairs: Sequence[tuple[str, str]]) -> None:
 
 def delete(urls: Sequence[str]) -> None:
     """Delete those of these objects that exist."""
-    for url in urls:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(url) if is_local(url) else _remote(url).rm_file(url)
+    each(_delete, urls)
+
+
+def _delete(url: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        if is_local(url):
+            os.unlink(url)
+        else:
+            with _remote(url) as remote:
+                remote.rm_file(url)
 
 
 def delete_tree(url: str) -> None:
     with contextlib.suppress(FileNotFoundError):
-        shutil.rmtree(url) if is_local(url) else _remote(url).rm(url, recursive=True)
+        if is_local(url):
+            shutil.rmtree(url)
+        else:
+            with _remote(url) as remote:
+                remote.rm(url, recursive=True)
 
 
 def free_bytes(url: str) -> int | None:
