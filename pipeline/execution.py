@@ -78,6 +78,20 @@ def executor_for(settings: Settings, values: int, progress: Progress) -> Iterato
         yield cluster
 
 
+@contextlib.contextmanager
+def computing(table: Any, store: str, settings: Settings, progress: Progress) -> Iterator[None]:
+    """Within this, a Dask table is computed on the existing cluster, if there is one."""
+    if not (hasattr(type(table), "__dask_graph__") and existing_cluster(settings)):
+        yield
+        return
+    from outsift.cluster.existing import existing
+
+    with existing(settings, progress) as cluster, contextlib.closing(cluster):
+        cluster.check([], [store])
+        with cluster.client.as_current():
+            yield
+
+
 def expected_resources(settings: Settings) -> Resources:
     """What a local run will have, without starting anything."""
     limit = memory_limit(settings)

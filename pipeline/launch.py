@@ -10,7 +10,7 @@ from typing import Any
 
 from outsift import __version__, budget
 from outsift.budget import Budget, Resources
-from outsift.execution import executor_for
+from outsift.execution import computing, executor_for
 from outsift.job import Job, token
 from outsift.progress import Progress
 from outsift.settings import Settings
@@ -53,7 +53,8 @@ def launch(request: Request, store: Store, progress: Progress) -> Budget | None:
         if not (source and settings.dry_run):
             stack.enter_context(store.claimed())
             stack.enter_context(_tidying(store, fresh))
-        source = source or _open(request, spool(request.data, store.spool))
+        with computing(request.data, store.url, settings, progress):
+            source = source or _open(request, spool(request.data, store.spool))
         reading = token(FORMAT, __version__, source.fingerprint, settings.part(ReadOptions))
         identity = token(source.fingerprint, settings.recorded(), request.identity)
         if not settings.dry_run and _is_done(store, identity, settings, progress):

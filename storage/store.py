@@ -33,7 +33,10 @@ class Store:
 
     def attributes(self) -> dict[str, Any]:
         """Empty if nothing is here yet; an error if something other than a run is."""
-        attributes = self.root.attributes() or {}
+        try:
+            attributes = self.root.attributes() or {}
+        except OSError as error:
+            raise InputError(f"Cannot open {self.url}: {error.strerror or error}") from error
         if attributes.get("outsift_format", 0) > FORMAT:
             raise InputError(f"{self.url} was written by a newer outsift. Upgrade to open it.")
         if "outsift_format" in attributes:
@@ -58,8 +61,9 @@ class Store:
         if not self.attributes():
             try:
                 self._set_state("running")
-            except (PermissionError, NotADirectoryError) as error:
-                raise InputError(f"Cannot write to {self.url}: {error.strerror}.") from error
+            except (PermissionError, NotADirectoryError, FileNotFoundError) as error:
+                reason = error.strerror or error
+                raise InputError(f"Cannot write to {self.url}: {reason}.") from error
         with contextlib.ExitStack() as stack:
             for folder in (self.stages, self.results):
                 if folder.attributes() is None:
