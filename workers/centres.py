@@ -101,8 +101,8 @@ def _cost(squared: np.ndarray, labels: np.ndarray, dimensions: int, floor: float
     sizes = np.bincount(labels)
     scatter = np.bincount(labels, squared)[sizes > 0]
     sizes = sizes[sizes > 0]
-    # One more row of average scatter keeps a cluster of one or two from having no volume.
-    variance = (scatter + squared.mean()) / sizes + floor
+    # A handful of rows says too little about a cluster's volume to be credited with a small one.
+    variance = np.maximum(scatter / sizes, squared.mean() * (sizes < ROWS_PER_CLUSTER)) + floor
     fit = (sizes * (dimensions / 2 * np.log(variance) - np.log(sizes))).sum()
     return float(fit + len(sizes) * (dimensions + 2) / 2 * np.log(len(labels)))
 
@@ -120,4 +120,4 @@ def kmeans(columns: np.ndarray, clusters: int | None, seed: int = 0) -> np.ndarr
         return next(islice(steps, clusters - 1, None))[0]
     most = min(MOST_CLUSTERS, max(columns.shape[1] // ROWS_PER_CLUSTER, 1))
     dimensions, floor = varying(columns), TIGHTEST * columns.var(axis=1).sum() or 1.0
-    return min(islice(steps, most), key=lambda step: _cost(*step[1:], dimensions, floor))[0]
+    return min(islice(steps, most), key=lambda step: _cost(step[1], step[2], dimensions, floor))[0]

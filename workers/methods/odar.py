@@ -6,12 +6,12 @@ import numpy as np
 
 from outsift.workers.clusterers import high_order_density, lowest_cluster, shrink
 from outsift.workers.methods.base import Arrays, Method, Searched
-from outsift.workers.options import MethodOptions
+from outsift.workers.methods.published import Published, either
 from outsift.workers.verdicts import generous_fence, locate
 
 # Shares of a clean table beyond the two fences between which the clustering puts the cut-off.
-CANDIDATE_SHARE = 0.007
-CERTAIN_SHARE = 0.002
+CANDIDATE_SHARE = 0.006
+CERTAIN_SHARE = 0.0015
 # Distances count towards the span up to this many times their own fence.
 SPAN_TRIM = 2.0
 # Fewer candidates than this have no density to cluster.
@@ -81,7 +81,7 @@ class Odar(_Space):
         return {"near": self.weigh(candidates)}
 
     def fit(self, described: Arrays, count: int, level: float) -> None:
-        near = described["near"] if count else np.zeros(0)
+        near = described["near"]
         generous, strict = self.state["fences"]
         rho, h, cut = self._rho(near), np.ones(len(near)), generous
         # A row beyond the span would widen the window for all; it counts as alone in its own.
@@ -100,17 +100,11 @@ class Odar(_Space):
         return near, near > self.state["cut"]
 
 
-class PublishedOdar(_Space):
+class PublishedOdar(Published, _Space):
     """All rows are clustered, and each one's verdict is kept. New rows meet the cut-off."""
 
     def learn(self, sample: Searched, total: int) -> None:
         self._set_span(np.ptp(sample.distances))  # Until `fit` has seen every row.
-
-    def level(self, sample: Searched, wanted: float | None) -> float:
-        return -np.inf
-
-    def ordinary(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
-        return np.zeros(len(near))
 
     def describe(self, candidates: Searched, around: Searched, level: float) -> Arrays:
         return {"distances": candidates.distances}
@@ -134,8 +128,4 @@ class PublishedOdar(_Space):
         return -self._rho(near), flagged
 
 
-def _create(options: MethodOptions, state: Arrays) -> Method:
-    return (PublishedOdar if options.paper else Odar)(options, state)
-
-
-METHOD = _create
+METHOD = either(Odar, PublishedOdar)

@@ -6,7 +6,7 @@ import numpy as np
 
 from outsift.workers import links
 from outsift.workers.methods.base import Arrays, Method, Searched
-from outsift.workers.options import MethodOptions
+from outsift.workers.methods.published import Published, either
 from outsift.workers.search import nearest
 from outsift.workers.verdicts import banded, generous_fence, locate
 
@@ -59,7 +59,7 @@ class Residual(_Curve):
         }
 
     def fit(self, described: Arrays, count: int, level: float) -> None:
-        first_links = described["first_link"][described["sparse"]] if count else np.zeros(0, int)
+        first_links = described["first_link"][described["sparse"]]
         self.state["curve"] = links.residual_curve(first_links, self.options.k)
 
     def judge(
@@ -75,7 +75,7 @@ class Residual(_Curve):
     def grouped(self, candidates: Searched, level: float) -> np.ndarray:
         distances = candidates.distances
         gap_after = np.diff(distances, axis=1) > self.reach
-        return (gap_after & (distances[:, :-1] <= self.reach)).any(axis=1)
+        return (gap_after & (distances[:, :-1] <= self.reach)).sum(axis=1) > 0
 
     def _links(self, found: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
         """Each neighbour's place in `around`, and the rank of the link to it."""
@@ -103,17 +103,8 @@ class Residual(_Curve):
         return links.joined_weight(roots[places], linked, weights) + (candidates.rows < 0)
 
 
-class PublishedResidual(_Curve):
+class PublishedResidual(Published, _Curve):
     """One graph over all rows, with copies merged. Each row's verdict is kept in the state."""
-
-    def level(self, sample: Searched, wanted: float | None) -> float:
-        return -np.inf
-
-    def ordinary(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
-        return np.zeros(len(near))
-
-    def describe(self, candidates: Searched, around: Searched, level: float) -> Arrays:
-        return {"points": candidates.points}
 
     def fit(self, described: Arrays, count: int, level: float) -> None:
         points, merged = np.unique(described["points"], axis=0, return_inverse=True)
@@ -180,8 +171,4 @@ class PublishedResidual(_Curve):
         return (size < self.stop) + ((~linked).sum(axis=1) + sparser) / (linked.shape[1] + 1)
 
 
-def _create(options: MethodOptions, state: Arrays) -> Method:
-    return (PublishedResidual if options.paper else Residual)(options, state)
-
-
-METHOD = _create
+METHOD = either(Residual, PublishedResidual)

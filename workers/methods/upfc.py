@@ -8,18 +8,20 @@ from outsift.workers.centres import ROWS_PER_CLUSTER, closest, kmeans, squared_d
 from outsift.workers.fence import fence
 from outsift.workers.fuzzy import Fuzzy, total_variance
 from outsift.workers.methods.base import Arrays, Method, Searched
-from outsift.workers.options import MethodOptions
+from outsift.workers.methods.published import Published, either
 from outsift.workers.verdicts import banded, generous_fence
 
 # Shares of a clean table that count as isolated, and as remote.
-ISOLATED_SHARE = 0.004
+ISOLATED_SHARE = 0.0035
 REMOTE_SHARE = 0.0005
 # The share of the fitted rows whose typicality is below the default alpha.
 ATYPICAL_SHARE = 0.003
 # A row with close neighbours is not remote within this share of the table's spread from a centre.
 LEAST_REMOTE = 0.1
-# Besides clusters of a handful of rows, the outermost ones are small up to this share in all.
+# A cluster is small with a handful of rows; or with up to this share of them, if it lies outside
+# this many times the table's spread.
 SMALL_SHARE = 0.0045
+OUTSIDE = 2.5
 # Typicality falls by e within this many times the clusters' own variance. A wider one, such as
 # the paper's when there are many clusters, drags small clusters' centres towards large ones.
 WIDEST_DECAY = 1.0
@@ -46,11 +48,9 @@ def _in_small_clusters(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Which sampled rows should get no centre, so that they stand out as remote."""
     labels, sizes = _sizes(points.T, centres)
     small = sizes < ROWS_PER_CLUSTER
-    room = SMALL_SHARE * len(points)
-    for cluster in np.argsort(-(centres**2).sum(axis=1), kind="stable"):
-        if sizes[cluster] <= room:
-            small[cluster], room = True, room - sizes[cluster]
-    return small[labels]
+    outward = ((centres - points.mean(axis=0)) ** 2).sum(axis=1)
+    outside = outward > OUTSIDE**2 * total_variance(points.T)
+    return (small | (outside & (sizes <= SMALL_SHARE * len(points))))[labels]
 
 
 def _repeated(columns: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -94,13 +94,15 @@ class _Clusters(Method):
 
     def _start(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows outside small clusters, as columns, and their k-means centres."""
-        columns = _thinned(points)
-        centres = kmeans(columns, self.options.clusters)
-        small = _in_small_clusters(points, centres)
-        # With a very large c every cluster is small, and then none stands out.
-        if 0 < small.mean() < 0.5:
-            columns = _thinned(points[~small])
+        # A wild clump hides the other small clusters, so it can take a second look to see them.
+        for _ in range(3):
+            columns = _thinned(points)
             centres = kmeans(columns, self.options.clusters)
+            small = _in_small_clusters(points, centres)
+            # With a very large c every cluster is small, and then none stands out.
+            if not 0 < small.mean() < 0.5:
+                break
+            points = points[~small]
         return columns, centres
 
     def _isolation(self, sample: Searched) -> tuple[float, np.ndarray]:
@@ -175,8 +177,7 @@ class Upfc(_Clusters):
         return {"squared": self._squared(candidates.points).T}
 
     def fit(self, described: Arrays, count: int, level: float) -> None:
-        squared = described["squared"] if count else np.zeros((0, self.fuzzy.clusters))
-        self.state.update(rows=described["rows"], squared=squared)
+        self.state.update(described)
 
     def judge(
         self, candidates: Searched, around: Searched, level: float
@@ -190,21 +191,12 @@ class Upfc(_Clusters):
         return crowded & (self.far(candidates.points) > self.state["remote"])
 
 
-class PublishedUpfc(_Clusters):
+class PublishedUpfc(Published, _Clusters):
     """Fitted on all rows, from the best of several starts, with a fixed alpha."""
 
     def learn(self, sample: Searched, total: int) -> None:
         clusters = self.options.clusters or len(self._start(self._isolation(sample)[1])[1])
         self.state["clusters"] = np.array(clusters)
-
-    def level(self, sample: Searched, wanted: float | None) -> float:
-        return -np.inf
-
-    def ordinary(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
-        return np.zeros(len(near))
-
-    def describe(self, candidates: Searched, around: Searched, level: float) -> Arrays:
-        return {"points": candidates.points}
 
     def fit(self, described: Arrays, count: int, level: float) -> None:
         points = described["points"]
@@ -224,14 +216,12 @@ class PublishedUpfc(_Clusters):
     ) -> tuple[np.ndarray, np.ndarray]:
         squared = self._squared(candidates.points)
         flagged = self._atypical(squared) | self.grouped(candidates, level)
-        return np.sqrt(squared.min(axis=0)), flagged
+        # A wild row gets a centre of its own, which must not make it rank last.
+        small = self.state["small"]
+        return np.sqrt(squared[~small | small.all()].min(axis=0)), flagged
 
     def grouped(self, candidates: Searched, level: float) -> np.ndarray:
         return self.state["small"][closest(candidates.points.T, self.state["centres"])[1]]
 
 
-def _create(options: MethodOptions, state: Arrays) -> Method:
-    return (PublishedUpfc if options.paper else Upfc)(options, state)
-
-
-METHOD = _create
+METHOD = either(Upfc, PublishedUpfc)

@@ -1,0 +1,28 @@
+"""What `--paper` means for any method that has a published form."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from outsift.workers.methods.base import Arrays, Method, Searched
+from outsift.workers.options import MethodOptions
+
+
+class Published(Method):
+    """Every row is a candidate, and `fit` sees them all."""
+
+    def level(self, sample: Searched, wanted: float | None) -> float:
+        return -np.inf
+
+    def ordinary(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
+        return np.zeros(len(near))
+
+    def describe(self, candidates: Searched, around: Searched, level: float) -> Arrays:
+        return {"points": candidates.points}
+
+
+def either(
+    default: type[Method], published: type[Published]
+) -> Callable[[MethodOptions, Arrays], Method]:
+    """A module's `METHOD`, which follows the `paper` option."""
+    return lambda options, state: (published if options.paper else default)(options, state)
