@@ -61,7 +61,7 @@ class Store:
         if not self.attributes():
             try:
                 self._set_state("running")
-            except (PermissionError, NotADirectoryError, FileNotFoundError) as error:
+            except OSError as error:
                 reason = error.strerror or error
                 raise InputError(f"Cannot write to {self.url}: {reason}.") from error
         with contextlib.ExitStack() as stack:
@@ -134,7 +134,7 @@ class Store:
         with contextlib.suppress(OSError):
             os.rmdir(self.url)
 
-    def _set_state(self, state: str, **attributes: Any) -> None:
+    def _set_state(self, state: str, /, **attributes: Any) -> None:
         self.root.commit({**attributes, "outsift_format": FORMAT, "state": state})
 
     @staticmethod

@@ -70,7 +70,8 @@ def test_every_format_gives_the_same_rows(tmp_path, kind):
     assert [len(batch) for batch in batches] == [64] * 15 + [40]
     assert all(batch.flags.c_contiguous for batch in batches)
     for positions in ([], [0, 129, 130, 700, 999]):
-        assert part.take(np.array(positions, int)) == TABLE.take(pa.array(positions, pa.int64()))
+        (taken,) = part.take(np.array(positions, int))
+        assert taken == TABLE.take(pa.array(positions, pa.int64()))
     np.testing.assert_equal(numbers(opened(tmp_path / "data", columns=("2", "0"))), X[:, [2, 0]])
 
 

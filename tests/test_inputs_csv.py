@@ -62,7 +62,7 @@ def test_the_same_table_as_people_save_it(save, text):
     source = opened(save(text))
     assert source.columns == ["x", "y"]
     assert numbers(source).tolist() == numbers(source, rows=1).tolist() == XY
-    assert source.parts(100)[0].take(np.array([0, 2])) == records(source).take([0, 2])
+    assert next(source.parts(100)[0].take(np.array([0, 2]))) == records(source).take([0, 2])
 
 
 @pytest.mark.parametrize(
@@ -208,7 +208,7 @@ def test_plain_input_is_read_without_slow_imports(save):
         "import sys; from outsift.storage.inputs import open_source;"
         "from outsift.storage.options import ReadOptions;"
         "part = open_source(sys.argv[1:], ReadOptions()).parts(9)[0];"
-        "list(part.numbers(9)); part.take([1]);"
+        "list(part.numbers(9)); list(part.take([1]));"
         "assert not {'pandas', 'zarr', 'fsspec'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, save("x,y\n1,NA\n3,4\n")], check=True)

@@ -38,7 +38,7 @@ class Tiles(NamedTuple):
     def reached(
         self, points: np.ndarray, bounds: np.ndarray, weights: np.ndarray, home: int
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Batches of points' places, each with a tile besides `home` that its squared bound reaches."""
+        """Batches of pairs: a point's place, and a tile besides `home` within its squared bound."""
         if self.size == 1:
             return
         points, bounds, start = np.array(points, np.float64), np.array(bounds), 0

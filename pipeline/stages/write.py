@@ -106,7 +106,7 @@ def _values(task: Task, plan: Plan, part: Part, start: int, stop: int, result: G
         found.append(np.flatnonzero(outlier) + chunk * plan.chunk_rows)
     rows = np.concatenate(found)
     rows, pages, done = rows[(rows >= start) & (rows < stop)], [], 0
-    for table in [part.take(rows - start)]:
+    for table in part.take(rows - start):
         name, held = f"{task.number}-{len(pages)}", rows[done : done + len(table)]
         task.save(result / "values" / name, {"rows": held, "arrow": pack(table)})
         pages.append([name, int(held[0]) if len(held) else start])

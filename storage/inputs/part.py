@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from outsift.storage.errors import InputError
 from outsift.storage.inputs.columns import Column
 from outsift.storage.inputs.convert import narrowest, no_rows, to_arrow
 from outsift.storage.inputs.files import reading
@@ -101,14 +102,16 @@ class Part:
         batches = self._read(lambda piece: piece.records(self.schema, batch_rows))
         return _rebatch(batches, batch_rows, pa.concat_tables)
 
-    def take(self, positions: np.ndarray) -> pa.Table:
-        """The records at sorted positions, counted from the start of this part."""
+    def take(self, positions: np.ndarray) -> Iterator[pa.Table]:
+        """The records at sorted positions, counted from this part's start, in one table or more."""
         wanted = Wanted(positions)
+        if not wanted:
+            yield no_rows(self.schema)
         found = self._read(lambda piece: piece.take(self.schema, wanted) if wanted else ())
-        tables = [table for table in found if len(table)]
+        for table in _rebatch(found, 4 * search_rows(self.schema), pa.concat_tables):
+            yield table.combine_chunks()
         if wanted:
-            raise IndexError(f"row {wanted.positions[0]} lies past the end of {self.paths[-1]}")
-        return pa.concat_tables(tables) if tables else no_rows(self.schema)
+            raise InputError(f"{self.paths[-1]} changed while it was being read.")
 
     def _read(self, read: Callable[[Piece], Iterable[Any]]) -> Iterator[Any]:
         for piece in self.pieces:
