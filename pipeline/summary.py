@@ -68,7 +68,7 @@ def facts(run: Run) -> list[tuple[str, str]]:
     return [(label, text) for label, text in lines if text]
 
 
-def in_memory(run: Run) -> bool:
+def _in_memory(run: Run) -> bool:
     return run.summary["inputs"][0].startswith(f"{run.store.spool}/")
 
 
@@ -77,7 +77,7 @@ def _names(names: list[str], most: int = 12) -> str:
 
 
 def _input(run: Run) -> str:
-    if in_memory(run):
+    if _in_memory(run):
         return "a table in memory"
     paths = listed([plain(_short(path), 200) for path in run.summary["inputs"]], 3)
     return paths + (f" ({run.summary['files']:,} files)" if run.summary["files"] > 1 else "")
@@ -144,13 +144,10 @@ def _cutoff(summary: Summary) -> str:
 
 
 def _aligned(lines: list[tuple[str, str]], width: int) -> list[str]:
-    return [_hanging(f"  {label:<12}", text, width) for label, text in lines]
-
-
-def _hanging(start: str, text: str, width: int) -> str:
-    room = max(width - len(start), 30)
-    wrapped = textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
-    return start + ("\n" + " " * len(start)).join(wrapped)
+    wrapper = textwrap.TextWrapper(
+        width, subsequent_indent=" " * 14, break_long_words=False, break_on_hyphens=False
+    )
+    return [wrapper.fill(f"  {label:<12}{text}") for label, text in lines]
 
 
 def _rows(run: Run, entries: list[dict[str, Any]], width: int) -> list[str]:
@@ -165,7 +162,17 @@ def _rows(run: Run, entries: list[dict[str, Any]], width: int) -> list[str]:
     starts = ["  " + "  ".join(cells) + "  " for cells in zip(*padded, strict=True)]
     title = f"Highest {len(entries):,} of {run.summary['counts']['flagged']:,}; rows count from 0"
     title += ", and nearest rows are the reference table's" * ("reference" in run.summary)
-    return [title, *(_hanging(*line, width) for line in zip(starts, reasons, strict=True))]
+    return [title, *(_clauses(*line, width) for line in zip(starts, reasons, strict=True))]
+
+
+def _clauses(start: str, sentence: str, width: int) -> str:
+    """A reason on one line if it fits; otherwise one line for each column that it names."""
+    if len(start) + len(sentence) <= width:
+        return start + sentence
+    indent = "\n" + " " * min(len(start) + 2, max(width - 60, 8))
+    if len(indent) <= len(start):
+        return start.rstrip() + indent + sentence.replace("); ", ");" + indent)
+    return start + sentence.replace("); ", ");" + indent)
 
 
 def _next_steps(run: Run, rows_shown: bool) -> list[str]:

@@ -1,0 +1,64 @@
+"""The look that the report's pictures share, and how they get into the page."""
+
+import base64
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+ORDINARY, ISOLATED, GROUP, INK = "#6f9bbd", "#d9541a", "#7b45bd", "#1c2733"
+LABEL_WIDTH = 32
+_WIDTH_INCHES = 10.0
+_STYLE = {
+    # The browser sets the text, since it has fonts for every script.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "outsift",
+    "text.parse_math": False,
+    "font.size": 9.5,
+    "axes.edgecolor": "#b8c2cc",
+    "axes.labelcolor": INK,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.limits": (-4, 7),
+    "xtick.color": "#566575",
+    "ytick.color": "#566575",
+    "legend.frameon": False,
+}
+
+
+class Picture(NamedTuple):
+    title: str
+    url: str
+    caption: str
+
+
+@contextlib.contextmanager
+def styled() -> Iterator[None]:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def panels(count: int, height: float) -> tuple[Figure, Any]:
+    figure = Figure((_WIDTH_INCHES, height), layout="constrained")
+    return figure, figure.subplots(1, count, squeeze=False)[0]
+
+
+def legend(figure: Figure) -> None:
+    """One legend for all the panels."""
+    found = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        found.update(zip(labels, handles, strict=True))
+    if found:
+        figure.legend(found.values(), found.keys(), loc="outside upper right", ncols=len(found))
+
+
+def data_url(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", dpi=170, metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,103 @@
+"""The HTML report and the notebook card. tests/services opens the report in a browser."""
+
+import base64
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import outsift
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+
+
+class Page(HTMLParser):
+    """A page's tags, its text, and the text in its pictures."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text, self.drawn = set(), "", ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        for name, url in attributes:
+            if name in ("src", "href"):
+                assert url.startswith("data:image/svg+xml;base64,")
+                svg = ElementTree.fromstring(base64.b64decode(url.partition(",")[2]))
+                self.drawn += " ".join(svg.itertext())
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def report(run, folder):
+    run.report(folder / "report.html")
+    assert (folder / "report.html").stat().st_size < 5e6
+    return Page((folder / "report.html").read_text("utf-8"))
+
+
+def normal(rows, width):
+    return np.random.default_rng(0).normal(size=(rows, width))
+
+
+@pytest.mark.parametrize("paper", [False, True])
+@pytest.mark.parametrize(
+    ("method", "title"),
+    [("odar", "ODAR space"), ("residual", "residual curve"), ("upfc", "UPFC centres")],
+)
+def test_a_method_gets_its_own_picture_even_beside_a_wild_row(tmp_path, method, title, paper):
+    table = normal(1500, 2)
+    table[3, 0] = 1e30
+    run = outsift.detect(table, method=method, paper=paper, filter="none")
+    page = report(run, tmp_path)
+    for heading in (title, "From rows to flags", "Scores and the cut-off", "Settings"):
+        assert heading in page.text
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "headline"),
+    [
+        (np.ones((100, 3)), {}, "No outliers in 100 rows"),
+        (np.ones((100, 3)), {"method": "odar"}, "No outliers in 100 rows"),
+        (np.ones((100, 1)), {"top": 5}, "5 outliers in 100 rows"),
+        (normal(500, 1), {"top": 1}, "1 outlier in 500 rows"),
+        (normal(5000, 3), {"top": 5000, "method": "knn"}, "5,000 outliers in 5,000 rows (100%)"),
+        (normal(80, 2000), {"top": 60, "method": "upfc"}, "60 outliers in 80 rows"),
+    ],
+)
+def test_any_shape_of_run_has_a_report(tmp_path, table, options, headline):
+    run = outsift.detect(table, **options)
+    assert headline in report(run, tmp_path).text
+    assert headline in Page(run._repr_html_()).text
+
+
+def test_new_rows_have_a_report_after_a_clean(tmp_path):
+    scored = outsift.score(outsift.detect(normal(1000, 2)), np.array([[0, 40.0], [np.nan, 0]]))
+    scored.drop_intermediates()
+    assert "1 outlier in 2 new rows" in report(scored, tmp_path).text
+
+
+def test_a_users_text_is_never_markup(tmp_path):
+    names = ["<script>a</script>", "$\\bad{$ \x07 温度"]
+    table = pd.DataFrame(normal(500, 2), columns=names).assign(key="<iframe>&amp;")
+    table.iloc[4, 0] = 30
+    run = outsift.detect(table, id="key")
+    page = report(run, tmp_path)
+    assert names[0] in page.drawn
+    assert "$\\bad{$ \\x07 温度" in page.drawn
+    for shown in (page, Page(run._repr_html_())):
+        assert not shown.tags & {"script", "iframe"}
+        assert f"{names[0]} is 30" in shown.text
+        assert "<iframe>&amp;" in shown.text
+
+
+def test_a_report_replaces_a_report_but_no_other_file(tmp_path):
+    run = outsift.detect(normal(200, 1))
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(outsift.InputError, match="--overwrite"):
+        run.report(tmp_path / "report.html")
+    run.report(tmp_path / "report.html", overwrite=True)
+    report(run, tmp_path)
