@@ -159,8 +159,9 @@ def _minimise(columns: np.ndarray, witnesses: np.ndarray, part: float, out: np.n
         for i in range(len(least)):
             top = max(top, bits[i])
         bits[0] = top
-        radius = part * np.sqrt(scratch[0])
         best = _best(columns, middle, witnesses, values)
+        # A run that is much wider than its witness has strayed into another cluster.
+        radius = max(part * np.sqrt(scratch[0]), np.sqrt(scratch[0]) - np.sqrt(values[best]))
         _squares(witnesses[:-1], 0, witnesses, best, gaps)
         for which in range(count):
             # Two witnesses' values differ by a linear function whose slope is twice their gap.

@@ -12,14 +12,11 @@ ranks best but flags nothing, since it is large for every cluster of less than a
 import numpy as np
 
 from outsift.workers import witnesses
-from outsift.workers.fence import FEW, distance_fence
+from outsift.workers.fence import EDGE, FEW, distance_fence, spacing
 from outsift.workers.methods.base import Method, Searched
 
 # The quantile at which the two ranking scales are made equal.
 USUAL = 0.9
-# The group fence is stricter than the near one, as both add false alarms and a wide cluster stands
-# out more on this scale. Few witnesses make it coarse at a hard edge, and its tail soon flattens.
-GROUP_RULE = {"share": 0.0003, "gap": 4.0, "least": 1.3, "most": 4.0}
 
 
 class Multiscale(Method):
@@ -31,8 +28,8 @@ class Multiscale(Method):
         count = len(points)
         size = max(min(FEW, count // 8), 1)
         groups = witnesses.choose(points, size, min(512, 4 * count // size))
-        broad = witnesses.choose(points, max(count // 10, 1), 32, moves=1)
-        group_fence = distance_fence(witnesses.distance(points.T, groups), points, **GROUP_RULE)
+        broad = witnesses.choose(points, max(count // 10, 1), 32, moves=3)
+        group_fence = _group_fence(points, groups, lattice=spacing(near) > 0)
         self.state.update(
             groups=groups,
             broad=broad,
@@ -70,6 +67,18 @@ class Multiscale(Method):
         limit = self.state["fences"][1]
         group = witnesses.distance_beyond(columns, self.state["groups"], limit)
         return _score(group, limit, broad, self.state["units"][1])
+
+
+def _group_fence(points: np.ndarray, groups: np.ndarray, lattice: bool) -> float:
+    """Stricter than the near fence, since the false alarms of the two add up."""
+    return distance_fence(
+        witnesses.distance(points.T, groups),
+        points,
+        share=0.0003,
+        gap=4.0,  # A wide cluster stands out more on this scale.
+        least=EDGE if lattice else 1.3,  # Witnesses are too coarse to follow a hard edge.
+        most=4.0,  # Past the last witness the tail is flatter than its start suggests.
+    )
 
 
 def _usual(distances: np.ndarray) -> float:
