@@ -87,6 +87,7 @@ def computing(table: Any, store: str, settings: Settings, progress: Progress) ->
     from outsift.cluster.existing import existing
 
     with existing(settings, progress) as cluster, contextlib.closing(cluster):
+        cluster.check_scheduler()
         cluster.check([], [store])
         with cluster.client.as_current():
             yield

@@ -6,15 +6,18 @@ import threading
 import time
 from typing import Any
 
-_INTERVAL = 10.0  # seconds of silence after which a log says where the run is
 _BRIEF = 1.0  # a stage that takes less gets no line, and its bar does not stay
 _LOGGER = logging.getLogger("outsift")
 
 
 class Progress:
-    def __init__(self, quiet: bool, delay: float = 0.0) -> None:
-        """Stages that end within `delay` seconds go unmentioned, so short runs stay silent."""
+    def __init__(self, quiet: bool, delay: float = 0.0, interval: float = 10.0) -> None:
+        """Stages that end within `delay` seconds go unmentioned, so short runs stay silent.
+
+        After `interval` seconds of silence, a log is told where the run is.
+        """
         self.quiet, self._delay, self._terminal = quiet, delay, sys.stderr.isatty()
+        self._interval = interval
         self._lock, self._closed = threading.RLock(), threading.Event()
         self._said: set[str] = set()
         self._stage, self._done, self._total = "", 0, 0
@@ -85,7 +88,7 @@ class Progress:
                     return
                 if self._terminal:
                     self._draw()
-                elif time.monotonic() - self._last_line >= _INTERVAL:
+                elif time.monotonic() - self._last_line >= self._interval:
                     self._write_line()
 
     def _write_line(self) -> None:

@@ -53,6 +53,14 @@ class Cluster:
             except UnfitWorkerError as error:
                 raise InputError(f"Worker {worker} {error}") from None
 
+    def check_scheduler(self) -> None:
+        """Needed only for a Dask table, whose graph the scheduler has to read."""
+        try:
+            with _naming_unfit_workers():
+                remote.unpack(self.client.run_on_scheduler(pickle.loads, remote.pack(int)))
+        except UnfitWorkerError as error:
+            raise InputError(f"The scheduler {error}") from None
+
     def run(self, stage: str, graph: Graph, done: Callable[[Any, Any], None]) -> None:
         batch = next(iter(graph))[0]
         terms = (self._access, self._topic, batch)
@@ -145,5 +153,5 @@ def _naming_unfit_workers() -> Iterator[None]:
         yield
     except ImportError as error:
         raise UnfitWorkerError(
-            f"cannot run outsift ({error}). Install the same packages on every worker."
+            f"cannot run outsift ({error}). Install the same packages on the whole cluster."
         ) from None

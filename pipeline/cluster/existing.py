@@ -12,6 +12,7 @@ from dask.utils import parse_timedelta
 
 from outsift.budget import Resources
 from outsift.cluster.executor import Cluster
+from outsift.cluster.silence import silenced
 from outsift.execution import callers_client, memory_limit
 from outsift.progress import Progress
 from outsift.settings import Settings
@@ -24,7 +25,10 @@ _UNLIMITED = 2**62
 def existing(settings: Settings, progress: Progress) -> Iterator[Cluster]:
     with contextlib.ExitStack() as stack:
         named = settings.scheduler or settings.scheduler_file
-        client = (not named and callers_client()) or stack.enter_context(_connect(settings))
+        client = None if named else callers_client()
+        if not client:
+            stack.enter_context(silenced("distributed.client"))
+            client = stack.enter_context(_connect(settings))
         resources = _resources(_workers(client, progress), memory_limit(settings))
         yield Cluster(client, resources, progress)
 

@@ -15,7 +15,8 @@ from tornado.web import Application
 
 from outsift.budget import Resources
 from outsift.cluster.executor import Cluster
-from outsift.cluster.server import dask_settings, on_loopback, passing_scratch, silenced
+from outsift.cluster.server import dask_settings, on_loopback, passing_scratch
+from outsift.cluster.silence import silenced
 from outsift.execution import expected_resources
 from outsift.progress import Progress
 from outsift.settings import Settings

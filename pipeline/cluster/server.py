@@ -1,7 +1,6 @@
 """How the scheduler and the workers of a local cluster are set up."""
 
 import contextlib
-import logging
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -28,18 +27,6 @@ def dask_settings(profile: bool) -> dict[str, Any]:
         # Many stages are over within the usual second.
         "distributed.scheduler.work-stealing-interval": "100ms",
     }
-
-
-@contextlib.contextmanager
-def silenced() -> Iterator[None]:
-    """Dask logs every start and stop, and the faults that outsift reports in its own words."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 @contextlib.contextmanager

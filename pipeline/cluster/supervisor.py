@@ -19,7 +19,8 @@ from typing import Any, NoReturn
 import distributed
 import psutil
 
-from outsift.cluster.server import on_loopback, passing_scratch, silenced
+from outsift.cluster.server import on_loopback, passing_scratch
+from outsift.cluster.silence import silenced
 
 _FULL = 0.95  # share of its memory limit at which a worker is killed, as Dask's nanny does
 _INTERVAL = 0.1
