@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -113,7 +114,7 @@ def _reopened(run: Run) -> Source:
     if now != summary["fingerprint"]:
         raise _changed("has changed since: a file was edited, added or removed")
     given = {option.name: summary["settings"].get(option.name) for option in fields(ReadOptions)}
-    options = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
+    options: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
     return open_source(summary["inputs"], ReadOptions(**options))
 
 

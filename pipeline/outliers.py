@@ -10,7 +10,7 @@ import pyarrow as pa
 from outsift import flagged, wording
 from outsift.run import Run
 from outsift.storage.inputs import typed
-from outsift.storage.inputs.convert import to_arrow
+from outsift.storage.inputs.convert import to_arrow, to_numpy
 from outsift.storage.records import unpack
 from outsift.workers.reasons import Ordinary, Reasons
 from outsift.workers.space import Space
@@ -26,8 +26,8 @@ class Outliers:
         self.id: str | None = run.summary["settings"]["id"]
         self.evidence = flagged.highest(run, limit)
         self.kinds = ["group" if grouped else "isolated" for grouped in self.evidence["grouped"]]
-        self.columns = _named(explain(run, self.evidence), run.summary["columns"])
         self.records = _typed(_records(run, self.evidence["rows"]), self.id)
+        self.columns = _named(explain(run, self.evidence), run.summary["columns"], self.records)
 
     def frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -51,18 +51,19 @@ class Outliers:
 
     def entries(self) -> list[dict[str, Any]]:
         """A dict of Python values for each row."""
+        cells = {name: _python(self.records[name]) for name in self.records.column_names}
         return [
             {
                 "row": int(self.evidence["rows"][n]),
-                **({"id": values[self.id]} if self.id else {}),
+                **({"id": cells[self.id][n]} if self.id else {}),
                 "score": float(self.evidence["score"][n]),
                 "reason": wording.reason(self.kinds[n], self.columns[n]),
                 "kind": self.kinds[n],
                 "columns": self.columns[n],
                 "neighbours": self.evidence["neighbours"][n].tolist(),
-                "values": values,
+                "values": {name: column[n] for name, column in cells.items()},
             }
-            for n, values in enumerate(self.records.to_pylist())
+            for n in range(len(self.records))
         ]
 
 
@@ -85,7 +86,12 @@ def stored_values(run: Run, page: str) -> tuple[np.ndarray, pa.Table]:
     return rows, unpack(arrow)
 
 
-def _named(reasons: Reasons, names: list[str]) -> list[list[dict[str, Any]]]:
+def _named(reasons: Reasons, names: list[str], records: pa.Table) -> list[list[dict[str, Any]]]:
+    # The pipeline clips values whose squares would overflow; a reason quotes the original.
+    for column in np.unique(reasons.columns[reasons.columns >= 0]):
+        if pa.types.is_floating((cells := records[names[column]]).type):
+            rows, places = np.nonzero(reasons.columns == column)
+            reasons.values[rows, places] = to_numpy(cells)[rows]
     return [
         [
             {"column": names[column], "value": value, "usual": usual}
@@ -124,4 +130,14 @@ def _series(column: pa.ChunkedArray) -> "pd.Series":
 
     # pandas would make floats of integers with gaps, and so round those above 2**53.
     exact = column.null_count and pa.types.is_integer(column.type)
-    return column.to_pandas(types_mapper=pd.ArrowDtype if exact else None)
+    try:
+        return column.to_pandas(types_mapper=pd.ArrowDtype if exact else None)
+    except ValueError:
+        return pd.Series(_python(column))
+
+
+def _python(column: pa.ChunkedArray) -> list[Any]:
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, ValueError):  # A date or time that Python cannot hold.
+        return list(column.cast(pa.string()).to_pylist())

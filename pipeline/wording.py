@@ -13,6 +13,11 @@ def plain(value: object, width: int = 0) -> str:
     return text[: width - 3] + "..." if 0 < width < len(text) else text
 
 
+def column(name: str, width: int = 0) -> str:
+    """An array's columns are named 0, 1, 2, which alone would read as values."""
+    return "column " * name.isdecimal() + plain(name, width)
+
+
 def number(value: float, digits: int = 4) -> str:
     if 10**digits <= abs(value) < 1e15 or (abs(value) < 1e15 and value == round(value)):
         return f"{value:,.0f}"
@@ -47,6 +52,6 @@ def reason(kind: str, columns: Sequence[dict[str, Any]], width: int = 0) -> str:
     clauses = []
     for named in columns:
         value, usual = contrast(named["value"], named["usual"])
-        clauses.append(f"{plain(named['column'], width)} is {value} (usual nearby: {usual})")
+        clauses.append(f"{column(named['column'], width)} is {value} (usual nearby: {usual})")
     opening = "in a group" if kind == "group" else kind
     return f"{opening}: {'; '.join(clauses) or 'no single column stands out'}"

@@ -50,7 +50,7 @@ def test_a_group_is_held_against_the_ordinary_rows(options):
     found = outsift.detect(table, **options).outliers().query("outsift_row < 30")
     assert len(found) == options.get("top", 30)
     assert set(found["outsift_kind"]) == {"group"}
-    assert all(text.startswith("in a group: 1 is -2") for text in found["outsift_reason"])
+    assert all(text.startswith("in a group: column 1 is -2") for text in found["outsift_reason"])
     assert all(columns[0]["usual"] > -5 for columns in found["outsift_columns"])
 
 
@@ -72,8 +72,15 @@ def test_a_wild_value_is_held_against_ordinary_ones():
     table = np.random.default_rng(4).normal(size=(2000, 3))
     table[9, 1] = 1e30
     first = outsift.detect(table).outliers().iloc[0]
-    assert first["outsift_reason"].startswith("isolated: 1 is 1e+30 (usual nearby: ")
+    assert first["outsift_reason"].startswith("isolated: column 1 is 1e+30 (usual nearby: ")
     assert abs(first["outsift_columns"][0]["usual"]) < 4
+
+
+def test_values_beyond_what_the_pipeline_or_python_can_hold_are_shown():
+    table = pa.table({"x": [1e300, *range(99)], "until": pa.array([2**31 - 1] * 100, pa.date32())})
+    run = outsift.detect(table)
+    assert "x is 1e+300" in run.outliers()["outsift_reason"][0]
+    assert "x is 1e+300" in run._repr_html_()
 
 
 def test_a_reason_has_the_digits_that_tell_large_values_apart():

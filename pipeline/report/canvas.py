@@ -48,17 +48,19 @@ def panels(count: int, height: float) -> tuple[Figure, Any]:
     return figure, figure.subplots(1, count, squeeze=False)[0]
 
 
-def legend(figure: Figure) -> None:
-    """One legend for all the panels."""
-    found = {}
+def mark_limit(axes: Any, value: float, label: str) -> None:
+    axes.axvline(value, color=INK, linewidth=1, linestyle="--", label=label)
+
+
+def data_url(figure: Figure) -> str:
+    """The finished figure, with one legend for all its panels."""
+    found: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         found.update(zip(labels, handles, strict=True))
     if found:
-        figure.legend(found.values(), found.keys(), loc="outside upper right", ncols=len(found))
-
-
-def data_url(figure: Figure) -> str:
+        place: Any = "outside upper right"
+        figure.legend(list(found.values()), list(found), loc=place, ncols=len(found))
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", dpi=170, metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -12,7 +12,7 @@ from outsift import flagged
 from outsift.report import canvas
 from outsift.report.canvas import Picture
 from outsift.run import Run
-from outsift.wording import counted, plain
+from outsift.wording import column, counted
 
 # An axis reaches at most this many times the ordinary rows' range beyond them.
 ROOM = 4.0
@@ -37,8 +37,8 @@ def picture(run: Run, drawn: flagged.Arrays, ranked: np.ndarray) -> Picture:
 
 
 def draw(run: Run, drawn: flagged.Arrays, ranked: np.ndarray) -> Figure:
-    columns = ranked[:3]
-    names = [plain(run.summary["columns"][j], canvas.LABEL_WIDTH) for j in columns]
+    columns = np.sort(ranked[:3])
+    names = [column(run.summary["columns"][j], canvas.LABEL_WIDTH) for j in columns]
     ordinary = flagged.ordinary_points(run)[:, columns].T.astype(np.float64)
     outliers = drawn["points"][:, columns].T.astype(np.float64)
     limits = [_limits(*values) for values in zip(ordinary, outliers, strict=True)]
@@ -51,12 +51,16 @@ def draw(run: Run, drawn: flagged.Arrays, ranked: np.ndarray) -> Figure:
         _mark(panels[0], rug, drawn["grouped"], [limits[0], (0, 1.05 * top)])
         panels[0].set(xlabel=names[0], ylabel="sampled rows")
     for axes, (x, y) in zip(panels, pairs, strict=False):
-        _shade(axes, ordinary[[x, y]], [limits[x], limits[y]], 110 if len(pairs) == 1 else 60)
+        _shade(
+            axes,
+            ordinary[[x, y]],
+            [limits[x], limits[y]],
+            (140, 70) if len(pairs) == 1 else (64, 64),
+        )
         _mark(axes, outliers[[x, y]], drawn["grouped"], [limits[x], limits[y]])
         if (centres := run.details.get("centres")) is not None:
             axes.plot(*centres[:, columns[[x, y]]].T, "+", color=canvas.INK, ms=8, label="centre")
         axes.set(xlabel=names[x], ylabel=names[y])
-    canvas.legend(figure)
     return figure
 
 
@@ -76,7 +80,7 @@ def _limits(ordinary: np.ndarray, outliers: np.ndarray) -> Limits:
     return low - margin, high + margin
 
 
-def _shade(axes: Any, points: np.ndarray, limits: list[Limits], bins: int) -> None:
+def _shade(axes: Any, points: np.ndarray, limits: list[Limits], bins: tuple[int, int]) -> None:
     counts = np.histogram2d(points[0], points[1], bins, limits)[0].T
     axes.imshow(
         np.ma.masked_equal(counts, 0),

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from outsift.report import canvas
 from outsift.report.canvas import Picture
 from outsift.run import Run
-from outsift.wording import number, plain
+from outsift.wording import column, number
 
 MOST_POINTS = 20_000
 MOST_CENTRES = 20
@@ -23,19 +23,17 @@ def _odar_space(run: Run, ranked: np.ndarray) -> Picture:
     cut = np.log(-run.summary["method"]["density_cut_off"])
     if len(h):
         typical = np.quantile(sparseness, 0.9, method="lower")
-        sparseness = np.minimum(sparseness, 4 * max(typical, cut, 0.5))
+        sparseness = np.minimum(sparseness, max(3 * max(typical, cut), 1))
     figure, (axes,) = canvas.panels(1, 3.4)
     beyond = sparseness > cut
     sides = ("within", canvas.ORDINARY, ~beyond), ("beyond", canvas.ISOLATED, beyond)
     for label, colour, which in sides:
         axes.scatter(sparseness[which], h[which], 12, colour, lw=0, rasterized=True, label=label)
-    axes.axvline(cut, color=canvas.INK, lw=1, ls="--", label="ODAR's cut-off")
-    axes.set(xlabel="sparseness: the logarithm of minus the local density")
-    axes.set(ylabel="high-order density")
-    canvas.legend(figure)
+    canvas.mark_limit(axes, cut, "ODAR's cut-off")
+    axes.set(xlabel="sparseness: log(-local density)", ylabel="high-order density")
     caption = (
         "The rows that ODAR clustered. Outliers lie to the lower right: they are in a sparse "
-        "place, and few other rows have a density like theirs."
+        "place, and few other rows have a density like theirs. The sparsest are drawn at the edge."
     )
     return Picture("The ODAR space", canvas.data_url(figure), caption)
 
@@ -44,12 +42,11 @@ def _residual_curve(run: Run, ranked: np.ndarray) -> Picture:
     curve, stop = run.details["curve"], run.summary["method"]["stopping_k"]
     figure, (axes,) = canvas.panels(1, 2.9)
     axes.plot(np.arange(1, len(curve) + 1), curve, "o-", color=canvas.ORDINARY, ms=4, clip_on=False)
-    axes.axvline(stop, color=canvas.INK, lw=1, ls="--", label=f"stops at k = {stop}")
+    canvas.mark_limit(axes, stop, f"stops at k = {stop}")
     axes.set(xlabel="neighbours, k", ylabel="rows with no mutual neighbour")
     axes.set_ylim(0, max(1.05 * curve.max(initial=0), 1))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True))
-    canvas.legend(figure)
     caption = (
         "As k grows, fewer rows lack a mutual neighbour. The method reads the links where the "
         "curve levels off, and flags the rows that they do not tie to the rest."
@@ -64,9 +61,9 @@ def _centres(run: Run, ranked: np.ndarray) -> Picture:
     shades = (centres - centres.min(axis=0)) / np.where(span > 0, span, 1)
     figure, (axes,) = canvas.panels(1, 0.6 + 0.27 * len(centres))
     axes.pcolormesh(shades, cmap="Blues", vmin=-0.1, vmax=2, edgecolors="white", lw=1)
-    for (row, column), value in np.ndenumerate(centres):
-        axes.text(column + 0.5, row + 0.5, number(value), ha="center", va="center")
-    names = [plain(run.summary["columns"][j], 128 // max(len(columns), 4)) for j in columns]
+    for (row, place), value in np.ndenumerate(centres):
+        axes.text(place + 0.5, row + 0.5, number(value), ha="center", va="center")
+    names = [column(run.summary["columns"][j], 128 // max(len(columns), 4)) for j in columns]
     axes.set_xticks(np.arange(len(columns)) + 0.5, names)
     axes.set_yticks(np.arange(len(centres)) + 0.5, [f"centre {n + 1}" for n in range(len(centres))])
     axes.tick_params(length=0, labeltop=True, labelbottom=False)

@@ -49,7 +49,7 @@ def _render(template: str, run: Run, top: int, **content: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = ("plain", "number", "percent", "contrast", "reason")
+    helpers = ("plain", "column", "number", "percent", "contrast", "reason")
     environment.globals.update({name: getattr(wording, name) for name in helpers})
     return environment.get_template(template).render(
         run=run.summary,

@@ -7,7 +7,7 @@ from outsift.outliers import explain
 from outsift.report import canvas, density, methods, scores
 from outsift.report.canvas import Picture
 from outsift.run import Run
-from outsift.wording import plain
+from outsift.wording import column
 
 MOST_DRAWN = 1500
 MOST_BARS = 8
@@ -35,10 +35,11 @@ def _causes(run: Run, blamed: np.ndarray, grouped: np.ndarray, ranked: np.ndarra
         shares = 100 * (blamed[which, None] == columns).sum(axis=0) / len(blamed)
         axes.barh(places, shares, 0.65, left, color=colour, label=label)
         left += shares
-    axes.set_yticks(places, [plain(run.summary["columns"][j], canvas.LABEL_WIDTH) for j in columns])
+    axes.set_yticks(
+        places, [column(run.summary["columns"][j], canvas.LABEL_WIDTH) for j in columns]
+    )
     axes.set(xlabel="% of the flagged rows", xlim=(0, 1.05 * left.max()))
     axes.invert_yaxis()
-    canvas.legend(figure)
     caption = "The column in which each flagged row differs most from what is usual near it."
     if len(ranked) > len(columns):
         caption += f" These are the {len(columns)} most frequent of {len(ranked):,}."

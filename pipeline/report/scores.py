@@ -33,19 +33,20 @@ def picture(run: Run) -> Picture:
     ]
     for label, colour, values, total in kinds:
         if len(values):
-            heights = np.histogram(np.clip(values, edges[0], edges[-1]), edges)[0]
+            heights = np.histogram(np.clip(values[values > 0], edges[0], edges[-1]), edges)[0]
             axes.stairs(heights * total / len(values), edges, fill=True, color=colour, label=label)
     if cutoff:
-        axes.axvline(cutoff, color=canvas.INK, lw=1, ls="--", label=f"cut-off {number(cutoff)}")
+        canvas.mark_limit(axes, cutoff, f"cut-off {number(cutoff)}")
     axes.set(xscale="log", xlabel="score", ylabel="rows", ylim=(0.5, 2 * counts["rows"]))
     axes.set_yscale("log")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if edges[-1] < 1e4 * edges[0] else (1,)))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
         axis.set_minor_formatter(NullFormatter())
-    canvas.legend(figure)
 
     caption = "Both axes are logarithmic, and the end bars include any scores beyond them."
+    if not (ordinary.all() and outliers.all()):
+        caption += " Rows that score 0 are not drawn."
     if counts["cleared"]:
         caption += " The score of a row that the filter cleared is an estimate."
     if len(ordinary) + len(outliers) < counts["rows"] - counts["skipped"]:
