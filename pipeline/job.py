@@ -13,7 +13,7 @@ from outsift.execution import Executor
 from outsift.mail import Post, Route
 from outsift.progress import Progress
 from outsift.storage.errors import DamagedRunError
-from outsift.storage.group import Group
+from outsift.storage.group import Group, read_each
 from outsift.storage.store import Store
 from outsift.task import Result, Task
 
@@ -64,8 +64,11 @@ class Job:
         if record:
             stage, reused = Stage(group, record["results"]), len(numbered)
         else:
-            stored = {int(n): (group / n).attributes() for n in group.names()}
-            results = {n: found["result"] for n, found in stored.items() if found}
+            begun = group.names()
+            stored = zip(
+                begun, read_each(Group.attributes, [group / n for n in begun]), strict=True
+            )
+            results = {int(n): found["result"] for n, found in stored if found}
             reused = len(results)
             calls = {
                 n: partial(Task(group / n, n).perform, work, *args)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from outsift.storage.group import Group
+from outsift.storage.group import Group, read_each
 from outsift.storage.letters import declare_letters, letter_url, read_letter, write_letter
 from outsift.workers.grouping import group
 
@@ -97,10 +97,11 @@ class Post:
     def urls(self, receiver: int) -> list[str]:
         step, radix, urls = self.route.radix**self.hop, self.route.radix, []
         slot = receiver // step % radix
-        for place in range(receiver - slot * step, receiver + (radix - slot) * step, step):
-            if self.route.holds(self.hop, place):
-                count = (self.stage / place).record()["letters"].get(str(slot), 0)
-                urls += [letter_url(self.stage / place, slot, number) for number in range(count)]
+        places = range(receiver - slot * step, receiver + (radix - slot) * step, step)
+        senders = [self.stage / place for place in places if self.route.holds(self.hop, place)]
+        for sender, record in zip(senders, read_each(Group.record, senders), strict=True):
+            count = record["letters"].get(str(slot), 0)
+            urls += [letter_url(sender, slot, number) for number in range(count)]
         return urls
 
 

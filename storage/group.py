@@ -5,9 +5,9 @@ copy each chunk, take milliseconds for each array, and read a lost chunk as zero
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import google_crc32c
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from outsift.storage import files
 from outsift.storage.errors import DamagedRunError
 
+T = TypeVar("T")
 METADATA = "zarr.json"
 
 
@@ -80,6 +81,11 @@ class Group:
         # The record goes first, so that a removal cut short leaves nothing that looks complete.
         files.delete([f"{self.url}/{METADATA}"])
         files.delete_tree(self.url)
+
+
+def read_each(read: Callable[[Group], T], groups: Sequence[Group]) -> list[T]:
+    """Of groups in an object store, several at a time."""
+    return files.each(lambda url: read(Group(url)), [group.url for group in groups])
 
 
 def declare(
