@@ -1,6 +1,8 @@
 """The command line. Commands import what they need, so that `--help` is instant."""
 
+import atexit
 import dataclasses
+import gc
 import json
 import logging
 import os
@@ -173,6 +175,9 @@ def _fail(message: str, code: int) -> NoReturn:
 def main() -> None:
     # Tasks already use every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting the libraries' objects, as they load and at exit, is a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     try:

@@ -99,7 +99,7 @@ def test_missing_and_infinite_values_cost_only_their_rows(method):
 def test_a_column_nearly_all_missing_is_named():
     frame = pd.DataFrame(planted(), columns=["a", "b", "rare"])
     frame.loc[40:, "rare"] = np.nan
-    with pytest.raises(outsift.InputError, match="'rare' in 1,960.*--exclude rare"):
+    with pytest.raises(outsift.InputError, match=r"'rare' in 1,960.*--exclude rare"):
         detect(frame)
 
 

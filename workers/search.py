@@ -102,6 +102,11 @@ def _search(
     limits = np.zeros(PACKET, columns.dtype)
     measured = np.empty((2 * k // WIDTH + 1) * WIDTH, columns.dtype)
     stack = np.empty(len(nodes) + 1, np.int32)
+    # Each query collects rows in a pool, which is cut back to the best k when it is crowded.
+    # The last pool is scratch space.
+    crowded, room = 3 * k, 3 * k + 2 * WIDTH
+    pooled, tally = np.zeros(PACKET, np.int64), np.zeros(room, np.int32)
+    pool, places = np.zeros((PACKET + 1) * room), np.zeros((PACKET + 1) * room, np.int32)
     for first in range(0, len(order), PACKET):
         lanes = min(PACKET, len(order) - first)
         for lane in range(lanes):
@@ -109,7 +114,7 @@ def _search(
             for j in range(len(columns)):
                 packet[j, lane] = queries[q, j]
             guess = _first_bound(columns, len(rows), homes[q], queries, q, quick, measured, k)
-            limits[lane] = min(guess, bounds[q]) * slack + TINY
+            limits[lane], pooled[lane] = min(guess, bounds[q]) * slack + TINY, 0
         stack[0], pending = 0, 1
         while pending:
             pending -= 1
@@ -128,7 +133,8 @@ def _search(
             while active:
                 lane = lowest_lane(active)
                 active &= active - 1
-                q = order[first + lane]
+                q, base = order[first + lane], lane * room
+                own, bound, end = own_rows[q], bounds[q], base + pooled[lane]
                 for at in range(start, stop, WIDTH):
                     measure(columns, at, queries, q, quick, measured, 0)
                     hits = at_most(measured, 0, limits[lane]) & first_lanes(stop - at)
@@ -136,9 +142,16 @@ def _search(
                         position = at + lowest_lane(hits)
                         hits &= hits - 1
                         distance = _squared(columns, position, queries, q, weights)
-                        if distance <= bounds[q] and rows[np.uint64(position)] != own_rows[q]:
-                            _insert(squared, positions, q, rows, distance, position)
-                    limits[lane] = min(limits[lane], squared[q, k - 1] * slack + TINY)
+                        pool[np.uint64(end)], places[np.uint64(end)] = distance, position
+                        end += (distance <= bound) & (rows[np.uint64(position)] != own)
+                    if end - base >= crowded:
+                        end = base + _keep_best(pool, places, base, end - base, rows, k, tally)
+                        limits[lane] = min(limits[lane], pool[end - 1] * slack + TINY)
+                pooled[lane] = end - base
+        for lane in range(lanes):
+            q, base = order[first + lane], lane * room
+            for n in range(_keep_best(pool, places, base, pooled[lane], rows, k, tally)):
+                squared[q, n], positions[q, n] = pool[base + n], places[base + n]
 
 
 @inline
@@ -183,24 +196,35 @@ def _squared(
 
 
 @inline
-def _insert(
-    squared: np.ndarray,
-    positions: np.ndarray,
-    q: int,
+def _keep_best(
+    pool: np.ndarray,
+    places: np.ndarray,
+    base: int,
+    count: int,
     rows: np.ndarray,
-    distance: float,
-    position: int,
-) -> None:
-    one, query, k = np.uint64(1), np.uint64(q), np.uint64(squared.shape[1])
-    place = k
-    while place:
-        other = squared[query, place - one]
-        if other < distance or (
-            other == distance and rows[positions[query, place - one]] < rows[position]
-        ):
-            break
-        if place < k:
-            squared[query, place], positions[query, place] = other, positions[query, place - one]
-        place -= one
-    if place < k:
-        squared[query, place], positions[query, place] = distance, position
+    k: int,
+    tally: np.ndarray,
+) -> int:
+    """Leave the best k of a pool's `count` rows at its front, in order; return how many that is.
+
+    Counting how many distances each one is not below takes no branch that could be mispredicted.
+    """
+    scratch, ties = len(pool) - len(tally), 0
+    for n in range(count):
+        tally[n] = 0
+    for n in range(count):
+        distance, last = pool[np.uint64(base + n)], -1
+        for at in range(0, count, WIDTH):
+            last += count_lanes(at_most(pool, base + at, distance) & first_lanes(count - at))
+        earlier = tally[np.uint64(last)]
+        tally[np.uint64(last)], ties = earlier + 1, ties + earlier
+        slot = np.uint64(scratch + last - earlier)
+        pool[slot], places[slot] = distance, places[np.uint64(base + n)]
+    for n in range(scratch + 1, scratch + (count if ties else 0)):
+        while n > scratch and pool[n - 1] == pool[n] and rows[places[n - 1]] > rows[places[n]]:
+            places[n - 1], places[n] = places[n], places[n - 1]
+            n -= 1
+    for n in range(min(count, k)):
+        to, source = np.uint64(base + n), np.uint64(scratch + n)
+        pool[to], places[to] = pool[source], places[source]
+    return min(count, k)
