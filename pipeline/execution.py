@@ -3,8 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -48,7 +47,10 @@ class Threads:
         hooks = (None, None, None, lambda key, result, *_: done(key, result), None)
         # Leaving the pool waits for running tasks, so none outlives the store's lock.
         with ThreadPoolExecutor(self.resources.threads, f"outsift-{stage}") as pool:
-            submit = partial(pool.submit, _perform)
+
+            def submit(*call: Any) -> Future:
+                return pool.submit(_perform, *call)
+
             dask.local.get_async(submit, CPU_COUNT, graph, list(graph), callbacks=[hooks])
 
 

@@ -115,25 +115,20 @@ def move(pairs: Sequence[tuple[str, str]]) -> None:
 
 def delete(urls: Sequence[str]) -> None:
     """Delete those of these objects that exist."""
-    each(_delete, urls)
-
-
-def _delete(url: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        if is_local(url):
-            os.unlink(url)
-        else:
-            with _remote(url) as remote:
-                remote.rm_file(url)
+    each(lambda url: _delete(url, os.unlink, lambda remote: remote.rm_file(url)), urls)
 
 
 def delete_tree(url: str) -> None:
+    _delete(url, shutil.rmtree, lambda remote: remote.rm(url, recursive=True))
+
+
+def _delete(url: str, locally: Callable[[str], None], remotely: Callable[[Any], None]) -> None:
     with contextlib.suppress(FileNotFoundError):
         if is_local(url):
-            shutil.rmtree(url)
+            locally(url)
         else:
             with _remote(url) as remote:
-                remote.rm(url, recursive=True)
+                remotely(remote)
 
 
 def free_bytes(url: str) -> int | None:

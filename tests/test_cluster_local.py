@@ -89,6 +89,18 @@ def test_workers_that_outgrow_their_memory_are_explained():
         cluster.run("grid", {("grid-0", 0): (swell,)}, print)
 
 
+def test_a_killed_supervisor_ends_the_run():
+    def kill_supervisor():
+        os.kill(os.getppid(), signal.SIGKILL)
+        signal.pause()
+
+    with (
+        executor_for(Settings(workers=1), 0, Progress(quiet=True)) as cluster,
+        pytest.raises(ChildProcessError, match="were killed"),
+    ):
+        cluster.run("grid", {("grid-0", 0): (kill_supervisor,)}, print)
+
+
 def test_a_stage_reaches_sixteen_workers_at_once(tmp_path):
     def meet(folder):
         (folder / str(os.getpid())).touch()

@@ -19,7 +19,7 @@ from outsift.execution import Graph
 from outsift.progress import Progress
 from outsift.storage.errors import InputError
 
-_PATIENCE = 3.0  # seconds without a result before looking whether any worker is left
+_PATIENCE = 1.0  # seconds without a result before looking whether any worker is left
 _STOP_SECONDS = 20.0  # for running tasks to end; queues send SIGKILL 30 s after SIGTERM
 _RESUME = "Repeat the command to resume."
 
@@ -73,10 +73,8 @@ class Cluster:
             with self._explaining(stage), _naming_unfit_workers():
                 with distributed.span("outsift", stage):
                     futures = self.client.get(tasks, list(tasks), sync=False)
-                for finished in self._as_finished(futures):
-                    replies = self.client.gather(finished)
-                    for future, reply in zip(finished, replies, strict=True):
-                        done(future.key, remote.unpack(reply))
+                for key, reply in self._replies(futures):
+                    done(key, remote.unpack(reply))
         except BaseException:
             self._stop(batch, futures)
             raise
@@ -85,22 +83,29 @@ class Cluster:
         """Called now and then while tasks wait and no worker is left."""
         self.progress.note_once("No workers are left; waiting for new ones.")
 
-    def _as_finished(self, futures: list[distributed.Future]) -> Iterator[list[distributed.Future]]:
-        """In batches, since fetching results costs a round trip however many there are."""
+    def _replies(self, futures: list[distributed.Future]) -> Iterator[tuple[Any, bytes]]:
+        """Fetched in batches as the tasks finish, since each fetch costs a round trip."""
         finished: queue.SimpleQueue[distributed.Future] = queue.SimpleQueue()
         for future in futures:
             future.add_done_callback(finished.put)
-        left = len(futures)
+        left, loop = len(futures), self.client.loop.asyncio_loop  # type: ignore[union-attr]
         while left:
-            try:
-                batch = [finished.get(timeout=_PATIENCE)]
-            except queue.Empty:
-                if not self.client.nthreads():
-                    self.without_workers()
-                continue
+            batch = [self._patiently(finished.get)]
             batch += [finished.get() for _ in range(finished.qsize())]
             left -= len(batch)
-            yield batch
+            # If a result died with its worker, this waits for another to compute it again.
+            gathering = self.client.gather(batch, asynchronous=True)
+            fetch = asyncio.run_coroutine_threadsafe(gathering, loop)
+            self._patiently(fetch.exception)
+            yield from zip((future.key for future in batch), fetch.result(), strict=True)
+
+    def _patiently(self, get: Callable[..., Any]) -> Any:
+        while True:
+            try:
+                return get(timeout=_PATIENCE)
+            except (queue.Empty, TimeoutError):
+                if not self.client.nthreads():
+                    self.without_workers()
 
     def _stop(self, batch: str, futures: list[distributed.Future]) -> None:
         """Leave no task writing to a store that is about to be unlocked, mended or discarded."""

@@ -43,7 +43,7 @@ def unpack(reply: bytes) -> Any:
     kind, value = pickle.loads(reply)
     if kind == "version":
         raise UnfitWorkerError(
-            f"has outsift {value}, and this is {__version__}. Install the same on the whole cluster."
+            f"has outsift {value}, and this is {__version__}. Install one version throughout."
         )
     if kind == "error":
         raise value

@@ -24,6 +24,8 @@ def dask_settings(profile: bool) -> dict[str, Any]:
         "distributed.worker.profile.enabled": profile,
         "distributed.worker.use-file-locking": False,
         "distributed.scheduler.active-memory-manager.start": False,
+        # Messages are small. Measuring each costs time, and overflows the stack on a profile.
+        "distributed.comm.offload": False,
         # Many stages are over within the usual second.
         "distributed.scheduler.work-stealing-interval": "100ms",
     }

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def silenced(prefix: str = "distributed") -> Iterator[None]:
+    """Only Dask's own handler is silenced, not one that the caller has set up."""
+
     # Filters, unlike levels, can be undone in any order by runs in several threads.
-    def drop(record: logging.LogRecord) -> bool:
-        return False
+    def passes(record: logging.LogRecord) -> bool:
+        return not record.name.startswith(prefix)
 
     with contextlib.ExitStack() as stack:
-        for name in list(logging.root.manager.loggerDict):
-            if name.startswith(prefix):
-                logging.getLogger(name).addFilter(drop)
-                stack.callback(logging.getLogger(name).removeFilter, drop)
+        for handler in logging.getLogger("distributed").handlers:
+            handler.addFilter(passes)
+            stack.callback(handler.removeFilter, passes)
         yield

@@ -1,0 +1,23 @@
+#!/bin/sh
+# Installs what `make test-services` needs and this machine lacks. The tests start the services.
+set -eu
+cd "$(dirname "$0")/../.."
+PATH="$PATH:/usr/sbin"
+
+missing=""
+for need in slurmctld:slurm-wlm munged:munge chromium:chromium openssl:openssl; do
+    command -v "${need%:*}" >/dev/null || missing="$missing ${need#*:}"
+done
+if [ -n "$missing" ]; then
+    [ "$(id -u)" = 0 ] && sudo="" || sudo=sudo
+    $sudo apt-get update -qq
+    $sudo env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends $missing
+fi
+
+.venv/bin/python -c "import cryptography, dask_jobqueue, jsonschema, moto.server, playwright, s3fs" \
+    2>/dev/null || .venv/bin/python -m pip install --quiet --editable ".[services]"
+
+# Only its schema is wanted, so it stays off the import path.
+[ -d .venv/share/dask-operator ] || .venv/bin/python -m pip install --quiet --no-deps \
+    --target .venv/share/dask-operator dask-kubernetes==2026.3.0
