@@ -1,0 +1,89 @@
+"""One very large run, checked against a streamed brute-force search.
+
+python benchmarks/billion.py [--rows 1000000000] [--data FOLDER]    needs about 50 GB of disk
+"""
+
+import argparse
+from pathlib import Path
+
+import numba
+import numpy as np
+import pyarrow.parquet as pq
+import tables
+from measure import detect, header, row
+
+import outsift
+from outsift import frozen
+
+CHECKED = 100  # flagged rows, and as many cleared ones
+
+
+@numba.njit(parallel=True)
+def lower(best, queries, own, block, start, weights):
+    """Put each row of the (3, n) block into the sorted squared distances that it beats."""
+    for q in numba.prange(len(queries)):
+        for i in range(block.shape[1]):
+            squared = 0.0
+            for j in range(3):
+                squared += ((block[j, i] - queries[q, j]) * weights[j]) ** 2
+            if squared < best[q, -1] and start + i != own[q]:
+                best[q, -1] = squared
+                best[q].sort()
+
+
+def blocks(table: Path):
+    start = 0
+    for batch in pq.ParquetFile(table, pre_buffer=False).iter_batches(2**16):
+        yield start, np.array([column.to_numpy() for column in batch.columns], np.float64)
+        start += len(batch)
+
+
+def choose(run: outsift.Run) -> tuple[np.ndarray, int]:
+    """Random flagged rows; then cleared ones, half random and half with the highest estimates."""
+    rng, size = np.random.default_rng(0), run.summary["chunk_rows"]
+    flagged, cleared = [], []
+    for chunk in rng.integers(run.summary["counts"]["rows"] // size, size=CHECKED // 2):
+        places = np.flatnonzero(run.chunk("status", chunk) == 1)
+        closest = places[run.chunk("score", chunk)[places].argmax()]
+        cleared += [chunk * size + place for place in (rng.choice(places), closest)]
+        flagged += list(chunk * size + rng.choice(np.flatnonzero(run.chunk("outlier", chunk)), 2))
+    return np.array(flagged + cleared), len(flagged)
+
+
+def verify(table: Path, run: outsift.Run) -> str:
+    rows, flagged = choose(run)
+    queries = np.zeros((len(rows), 3))
+    for start, block in blocks(table):
+        inside = (rows >= start) & (rows < start + block.shape[1])
+        queries[inside] = block[:, rows[inside] - start].T
+    kept = frozen.restore(run.store, run.summary)
+    space, method = kept.index.plan.space(), kept.model.method()
+    best = np.full((len(rows), run.summary["settings"]["k"]), np.inf)
+    for start, block in blocks(table):
+        lower(best, queries, rows, block, start, space.weights)
+    exact = method.evidence(method.near(np.sqrt(best)), method.far(space.scaled(queries)))
+    stored = run.score[rows[:flagged]].compute()
+    np.testing.assert_allclose(stored, exact[:flagged], rtol=1e-12)
+    assert (exact[:flagged] > kept.model.level).all() and (
+        exact[flagged:] <= kept.model.level
+    ).all()
+    return f"{flagged} flagged and {len(rows) - flagged} cleared rows agree"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=10**9)
+    parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
+    arguments = parser.parse_args()
+    table = tables.make(arguments.data, arguments.rows, 3, "mixture")
+    measured = detect(table, keep=True)
+    run = outsift.open(arguments.data / "run.zarr")
+    header("Stage", "Tasks", "Seconds", "GB written")
+    for stage in run.summary["stages"]:
+        row(
+            stage["stage"], stage["tasks"], f"{stage['seconds']:.1f}", f"{stage['bytes'] / 1e9:.2f}"
+        )
+    header("Input", "Whole process", "Peak scratch", "Flagged", "Brute force")
+    counts = run.summary["counts"]
+    cells = (measured, f"{measured.scratch:.0f} GB", f"{counts['flagged']:,}", verify(table, run))
+    row(f"{arguments.rows:,} x 3", *cells)

@@ -1,0 +1,164 @@
+"""Whole-process timings beside the peers, as Markdown tables. Run nothing else meanwhile.
+
+python benchmarks/speed.py [SECTION...] [--data FOLDER]
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import tables
+from measure import OUTSIFT, Measured, detect, header, measure, row
+
+import outsift
+from outsift.workers.options import METHODS
+
+M = 1_000_000
+PEERS = ("coniferest", "quitefastmst", "sklearn", "pykdtree")
+
+
+def median(measurements: list[Measured]) -> Measured:
+    return sorted(measurements, key=lambda measured: measured.seconds)[len(measurements) // 2]
+
+
+def ours(table: Path, *options: object, repeats: int = 3) -> Measured:
+    return median([detect(table, *options) for _ in range(repeats)])
+
+
+def peer(name: str, table: Path, patience: float | None = None) -> Measured:
+    script, scores = Path(__file__).with_name("peers.py"), table.with_name("scores.npy")
+    command = [sys.executable, script, name, table, scores]
+    runs = [measure(command, table.parent, patience)]
+    while not runs[0].failure and runs[0].seconds < 10 and len(runs) < 3:
+        runs.append(measure(command, table.parent))
+    scores.unlink(missing_ok=True)
+    return median(runs)
+
+
+def race(label: str, table: Path, names: tuple[str, ...], *options: object) -> float:
+    """Print a row, and return the best peer's seconds. A peer is stopped once it has lost."""
+    mine, theirs, best = ours(table, *options), {}, None
+    for name in names:
+        theirs[name] = peer(name, table, best)
+        best = best if theirs[name].failure else min(theirs[name].seconds, best or np.inf)
+    assert best, "no peer finished"
+    row(label, mine, *(theirs.get(name, "") for name in PEERS), f"{best / mine.seconds:.1f}x")
+    return best
+
+
+def peers(data: Path) -> None:
+    header("Input", "outsift", *PEERS, "Ratio")
+    small = tables.make(data, 20 * M, 3, "mixture")
+    race("20M x 3", small, PEERS)
+    race("20M x 8", tables.make(data, 20 * M, 8, "mixture"), PEERS)
+    race("1M x 32, 6-dimensional", tables.make(data, M, 32, "structure"), PEERS)
+    exact = ("--method", "knn", "--filter", "none")
+    race("20M x 3, `--method knn --filter none`", small, ("quitefastmst", "pykdtree"), *exact)
+    large = tables.make(data, 100 * M, 3, "mixture")
+    best = race("100M x 3", large, PEERS)
+    header("Method, on 100M x 3", "outsift", "Ratio to the same peer")
+    for method in METHODS[1:]:
+        measured = ours(large, "--method", method)
+        row(method, measured, f"{best / measured.seconds:.1f}x")
+
+
+def shapes(data: Path) -> None:
+    header("20M x 3", "outsift")
+    for shape in tables.SHAPES:
+        row(shape, ours(tables.make(data, 20 * M, 3, shape)))
+    for form in tables.FORMATS[1:]:
+        row(f"mixture, {form}", ours(tables.make(data, 20 * M, 3, "mixture", form)))
+
+
+def small(data: Path) -> None:
+    header("Small jobs", "Seconds")
+    table = tables.make(data, 10_000, 5, "mixture", "csv")
+    values, calls = tables.block("mixture", 0, 1000, 5), []
+    for _ in range(7):
+        started = time.perf_counter()
+        outsift.detect(values).outlier.compute()
+        calls.append(time.perf_counter() - started)
+    timings = {
+        "`outsift --help`": median([measure([*OUTSIFT, "--help"], data) for _ in range(5)]).seconds,
+        "10,000 x 5 CSV, `outsift detect`": ours(table, repeats=5).seconds,
+        "the same, scikit-learn isolation forest": peer("sklearn", table).seconds,
+        "the same, scikit-learn neighbours": peer("sklearn_knn", table).seconds,
+        "repeated `outsift.detect`, 1,000 x 5": np.median(calls),
+    }
+    with tempfile.TemporaryDirectory() as empty:
+        os.environ["NUMBA_CACHE_DIR"] = empty
+        timings["first run ever, in several tiles"] = detect(table, "--chunk-rows", 2000).seconds
+        del os.environ["NUMBA_CACHE_DIR"]
+    for label, seconds in timings.items():
+        row(label, f"{seconds:.2f}")
+
+
+def engines(data: Path) -> None:
+    """Both on one thread: microseconds for each query, and nanoseconds for each row to build."""
+    from pykdtree.kdtree import KDTree
+    from threadpoolctl import threadpool_limits
+
+    from outsift.workers.cells import build
+    from outsift.workers.search import search
+
+    def timed(call, *args):
+        call(*args)
+        started = time.perf_counter()
+        return call(*args), time.perf_counter() - started
+
+    header("Tile", "Build: cells, pykdtree (ns a row)", "Search: cells, pykdtree (µs a query)")
+    for rows, columns in ((2 * M, 1), (2 * M, 3), (M, 8), (250_000, 32), (80_000, 100)):
+        values = tables.block("structure" if columns == 32 else "mixture", 0, rows, columns)
+        weights, count = np.ones(columns), 300_000 // columns
+        cells, ours_build = timed(build, [(values, np.arange(rows, dtype=np.uint32))], weights)
+        queries = cells.points(np.arange(count))
+        ours_search = timed(search, cells, weights, queries, cells.rows[:count], 10)[1]
+        with threadpool_limits(1):
+            tree, their_build = timed(KDTree, cells.points(np.arange(rows)))
+            their_search = timed(tree.query, queries, 11)[1]
+        built = f"{ours_build / rows * 1e9:.0f}, {their_build / rows * 1e9:.0f}"
+        searched = f"{ours_search / count * 1e6:.1f}, {their_search / count * 1e6:.1f}"
+        row(f"{rows:,} x {columns}", built, searched)
+
+
+def memory(data: Path) -> None:
+    header("`--workers 2 --memory-limit 1GB`", "20M x 3", "200M x 3", "Time ratio")
+    choices = [f"--method {method}" for method in METHODS]
+    for options in (*choices, "--method multiscale --share 0.2", "--method knn --share 0.2"):
+        words = ["--workers", 2, "--memory-limit", "1GB", *options.split()]
+        few, many = (detect(tables.make(data, n * M, 3, "mixture"), *words) for n in (20, 200))
+        row(f"`{options}`", few, many, f"{many.seconds / few.seconds:.1f}")
+
+
+def workers(data: Path) -> None:
+    """Serial time is what the stages take beyond their tasks' time, and the time between them."""
+    header("100M x 3", "Whole process", "From the first stage on", "Outside any task")
+    table = tables.make(data, 100 * M, 3, "mixture")
+    for count in (1, 2):
+        measured = detect(table, "--workers", count, keep=True)
+        summary = outsift.open(data / "run.zarr").summary
+        busy = sum(stage["task_seconds"] for stage in summary["stages"]) / count
+        staged = sum(stage["seconds"] for stage in summary["stages"])
+        row(f"`--workers {count}`", measured, f"{staged:.1f} s", f"{1 - busy / staged:.1%}")
+
+
+SECTIONS = {
+    section.__name__: section for section in (peers, shapes, small, engines, memory, workers)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; default all")
+    parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
+    arguments = parser.parse_args()
+    # Compile first, for both float types.
+    for shape in ("mixture", "float64"):
+        for method in METHODS:
+            table = tables.make(arguments.data, 10_000, 3, shape)
+            detect(table, "--method", method, "--chunk-rows", 2000)
+    for name in arguments.sections or SECTIONS:
+        SECTIONS[name](arguments.data)
