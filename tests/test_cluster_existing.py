@@ -20,6 +20,7 @@ import threadpoolctl
 from clusters import OPTIONS, Cluster, detect
 
 import outsift
+from outsift.cluster.access import Access
 from outsift.execution import executor_for
 from outsift.progress import Progress
 from outsift.settings import Settings
@@ -109,6 +110,12 @@ def test_workers_must_see_the_same_input_and_store(cluster, table, tmp_path, mon
     for data in (table.values, dask.array.from_array(table.values)):
         with pytest.raises(outsift.InputError, match=r"Give a store \(-o, or store=\)"):
             run(data)
+
+
+def test_a_worker_looks_at_few_of_many_inputs(tmp_path):
+    paths = [f"{tmp_path}/{number}.csv" for number in range(5000)]
+    sampled = [path for path, _ in Access.of(paths, [str(tmp_path)]).inputs]
+    assert len(sampled) <= 9 and (sampled[0], sampled[-1]) == (paths[0], paths[-1])
 
 
 @pytest.mark.parametrize(
