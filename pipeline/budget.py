@@ -50,8 +50,14 @@ def row_bytes(columns: int) -> int:
 
 
 def sample_size(columns: int) -> int:
-    """Rows whose exact neighbours describe the table."""
+    """Rows whose exact neighbours describe the table, at most."""
     return min(10_000, 4_000_000 // columns)
+
+
+def probe_count(rows: int, columns: int) -> int:
+    """In many columns a search comes close to reading every row, so fewer are made."""
+    affordable = max(10**11 // (rows * columns), 2500) if columns > 16 else rows
+    return min(sample_size(columns), affordable)
 
 
 def memory_needed(chunk_rows: int, columns: int, resources: Resources) -> int:

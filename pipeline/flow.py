@@ -5,7 +5,7 @@ from typing import Any
 
 from outsift import budget, frozen
 from outsift.job import Job
-from outsift.mail import Post
+from outsift.mail import Inbox
 from outsift.settings import Settings
 from outsift.stages import (
     dom,
@@ -130,7 +130,7 @@ def _finish(
     scanned: scan.Scan,
     layout: plan.Plan,
     model: learn.Model,
-    estimates: Post,
+    estimates: list[Inbox],
     flags: flag.Flags,
     result: Group,
     candidates: int,

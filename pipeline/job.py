@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from outsift.execution import Executor
-from outsift.mail import Post, Route
+from outsift.mail import Inbox, Route
 from outsift.progress import Progress
 from outsift.storage.errors import DamagedRunError
 from outsift.storage.group import Group, read_each
@@ -25,13 +25,14 @@ _RESULT_STAGES = ("flag", "write", "values", "model")
 @dataclass(frozen=True)
 class Stage:
     group: Group
+    numbers: list[int]  # of its tasks
     results: list[Result]
 
     def total(self, name: str) -> int:
         return sum(result.get(name, 0) for result in self.results)
 
     def outputs(self) -> list[Group]:
-        return [self.group / number for number in range(len(self.results))]
+        return [self.group / number for number in self.numbers]
 
 
 def token(*values: Any) -> str:
@@ -62,7 +63,7 @@ class Job:
         numbered = arguments if isinstance(arguments, Mapping) else dict(enumerate(arguments))
         started, record = time.perf_counter(), group.attributes()
         if record:
-            stage, reused = Stage(group, record["results"]), len(numbered)
+            stage, reused = Stage(group, list(numbered), record["results"]), len(numbered)
         else:
             begun = group.names()
             stored = zip(
@@ -76,7 +77,7 @@ class Job:
                 if n not in results
             }
             results.update(self.compute(name, calls, reused))
-            stage = Stage(group, [results[number] for number in numbered])
+            stage = Stage(group, list(numbered), [results[number] for number in numbered])
             group.commit({"results": stage.results})
         self.resumed |= reused > 0
         self.records[group.name] = {
@@ -106,13 +107,13 @@ class Job:
             self.executor.run(name, {(prefix, n): (call,) for n, call in calls.items()}, finished)
         return results
 
-    def deliver(self, name: str, senders: Stage, route: Route) -> Post:
-        """Carry a stage's letters as far as their last hop."""
-        post = Post(senders.group, route, 0)
+    def deliver(self, name: str, senders: Stage, route: Route) -> list[Inbox]:
+        """Carry a stage's letters to their receivers. Returns an inbox for each."""
+        inboxes = _sort_letters(senders, route, 0)
         for hop in range(1, route.hops):
-            relays = dict.fromkeys(route.places(hop), (post,))
-            post = Post(self.stage(f"{name}-relay", _relay, relays).group, route, hop)
-        return post
+            relays = {place: (inboxes[place], route, hop) for place in sorted(inboxes)}
+            inboxes = _sort_letters(self.stage(f"{name}-relay", _relay, relays), route, hop)
+        return [inboxes.get(n, Inbox(senders.group, [])) for n in range(route.receivers)]
 
     def repairing(self, flow: Callable[["Job"], T]) -> T:
         """Run `flow`, and rebuild any stage whose stored output turns out to be damaged."""
@@ -123,7 +124,10 @@ class Job:
             except DamagedRunError as error:
                 damage = error
                 if not error.key.startswith(self.store.url + "/"):
-                    raise
+                    raise DamagedRunError(
+                        f"{error.key} is missing or damaged. To rebuild it, `outsift clean` that "
+                        "run and repeat its command with --overwrite."
+                    ) from error
                 self.progress.note(f"{error.key} is missing or damaged; rebuilding it.")
                 self._forget(*error.key.removeprefix(self.store.url + "/").split("/")[:2])
         raise damage
@@ -135,9 +139,20 @@ class Job:
                 (self.store.stages / owner).remove()
 
 
-def _relay(task: Task, post: Post) -> Result:
-    outbox, rows = task.outbox(post.route, post.hop + 1), 0
-    for letter in task.inbox(post, post.route.buffer // 4):
+def _sort_letters(senders: Stage, route: Route, hop: int) -> dict[int, Inbox]:
+    inboxes: dict[int, Inbox] = {}
+    for sender, result in zip(senders.numbers, senders.results, strict=True):
+        for slot, count in result["letters"]:
+            inbox = inboxes.setdefault(
+                route.next_place(hop, sender, slot), Inbox(senders.group, [])
+            )
+            inbox.letters.append((sender, slot, count))
+    return inboxes
+
+
+def _relay(task: Task, inbox: Inbox, route: Route, hop: int) -> Result:
+    outbox, rows = task.outbox(route, hop), 0
+    for letter in task.read(inbox, route.buffer // 4):
         receivers = letter.pop("receiver")
         outbox.send(receivers, **letter)
         rows += len(receivers)

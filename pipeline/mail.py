@@ -10,11 +10,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from outsift.storage.group import Group, read_each
+from outsift.storage.group import Group
 from outsift.storage.letters import declare_letters, letter_url, read_letter, write_letter
 from outsift.workers.grouping import group
 
@@ -24,7 +23,6 @@ Letter = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Route:
-    senders: int
     receivers: int
     hops: int
     radix: int
@@ -36,15 +34,12 @@ class Route:
         while min(senders, receivers) > FAN and FAN**hops < most:
             hops += 1
         radix = math.ceil(most ** (1 / hops))
-        return cls(senders, receivers, hops, radix + (radix**hops < most), buffer)
+        return cls(receivers, hops, radix + (radix**hops < most), buffer)
 
-    def holds(self, hop: int, place: int) -> bool:
-        """Whether any row can be at this place before this hop."""
+    def next_place(self, hop: int, place: int, slot: int) -> int:
+        """The place with this hop's digit set to `slot`."""
         step = self.radix**hop
-        return place % step < self.receivers and place // step * step < self.senders
-
-    def places(self, hop: int) -> list[int]:
-        return [place for place in range(self.radix**self.hops) if self.holds(hop, place)]
+        return place + (slot - place // step % self.radix) * step
 
 
 class Outbox:
@@ -70,12 +65,12 @@ class Outbox:
         if self._held > route.buffer:
             self._flush()
 
-    def close(self) -> dict[str, Any]:
-        """What the sender's record must say of its letters."""
+    def close(self) -> list[tuple[int, int]]:
+        """Write what is left. Returns each slot that has letters, with their number."""
         self._flush()
         if self._counts:
             declare_letters(self._sender, self._route.radix, max(self._counts.values()))
-        return {"letters": self._counts}
+        return list(self._counts.items())
 
     def _flush(self) -> None:
         for slot, letters in self._waiting.items():
@@ -87,22 +82,18 @@ class Outbox:
 
 
 @dataclass(frozen=True)
-class Post:
-    """The letters that a stage's tasks wrote on one hop of a route."""
+class Inbox:
+    """The letters that a stage wrote for one task."""
 
     stage: Group
-    route: Route
-    hop: int
+    letters: list[tuple[int, int, int]]  # a sender, its slot for this task, and how many
 
-    def urls(self, receiver: int) -> list[str]:
-        step, radix, urls = self.route.radix**self.hop, self.route.radix, []
-        slot = receiver // step % radix
-        places = range(receiver - slot * step, receiver + (radix - slot) * step, step)
-        senders = [self.stage / place for place in places if self.route.holds(self.hop, place)]
-        for sender, record in zip(senders, read_each(Group.record, senders), strict=True):
-            count = record["letters"].get(str(slot), 0)
-            urls += [letter_url(sender, slot, number) for number in range(count)]
-        return urls
+    def urls(self) -> list[str]:
+        return [
+            letter_url(self.stage / sender, slot, number)
+            for sender, slot, count in self.letters
+            for number in range(count)
+        ]
 
 
 def batches(urls: list[str], size: int) -> Iterator[Letter]:

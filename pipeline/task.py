@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from outsift.mail import Letter, Outbox, Post, Route, batches
+from outsift.mail import Inbox, Letter, Outbox, Route, batches
 from outsift.storage import files
 from outsift.storage.errors import DamagedRunError
 from outsift.storage.group import Group
@@ -30,9 +30,9 @@ class Task:
         self._outbox = Outbox(self.group, route, hop)
         return self._outbox
 
-    def inbox(self, post: Post, size: int = 0) -> Iterator[Letter]:
+    def read(self, inbox: Inbox, size: int = 0) -> Iterator[Letter]:
         """This task's letters, in batches of about `size` bytes; deleted once it is done."""
-        urls = post.urls(self.number)
+        urls = inbox.urls()
         self._letters += urls
         return batches(urls, size)
 
@@ -58,11 +58,12 @@ class Task:
         started = time.perf_counter()
         output = work(self, *args)
         arrays = {name: output.pop(name) for name in list(output) if _is_array(output[name])}
-        letters = self._outbox.close() if self._outbox else {}
-        written = self.bytes + sum(array.nbytes for array in arrays.values())
-        output["bytes"] = written + (self._outbox.bytes if self._outbox else 0)
+        if self._outbox:
+            output["letters"] = self._outbox.close()
+            self.bytes += self._outbox.bytes
+        output["bytes"] = self.bytes + sum(array.nbytes for array in arrays.values())
         output["seconds"] = time.perf_counter() - started
-        self.group.save(arrays, result=output, **letters)
+        self.group.save(arrays, result=output)
         files.delete(self._letters)
         for group in self._consumed:
             group.remove()

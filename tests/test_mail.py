@@ -7,11 +7,13 @@ from outsift.workers.ranking import Threshold
 
 
 @pytest.mark.parametrize("tasks", [50, 500, 50_000])
-def test_letters_grow_with_the_tasks_not_with_their_square(tasks):
+def test_every_receiver_is_reached_through_few_slots(tasks):
     route = mail.Route.between(tasks, tasks, 0)
-    senders = sum(len(route.places(hop)) for hop in range(route.hops))
-    assert route.radix**route.hops >= tasks
-    assert route.radix <= mail.FAN and senders <= 3.1 * tasks
+    assert route.radix <= mail.FAN and route.hops <= 3
+    for place, receiver in np.random.default_rng(0).integers(tasks, size=(100, 2)):
+        for hop in range(route.hops):
+            place = route.next_place(hop, place, receiver // route.radix**hop % route.radix)
+        assert place == receiver
 
 
 def test_grouping_is_a_stable_sort():

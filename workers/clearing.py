@@ -50,7 +50,7 @@ def _clear(
 ) -> None:
     query, measured = np.empty((1, len(columns)), columns.dtype), np.empty(WIDTH, columns.dtype)
     for leaf in leaves:
-        first, last = np.int64(nodes[leaf, START]), np.int64(nodes[leaf, STOP])
+        first, last = nodes[leaf, START], nodes[leaf, STOP]
         diagonal = 0.0
         for j in range(len(weights)):
             diagonal += ((np.float64(high[leaf, j]) - low[leaf, j]) * weights[j]) ** 2

@@ -23,7 +23,7 @@ class _Cache(FunctionCache):
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
     with contextlib.suppress(RuntimeError):  # Numba found no folder that it may write to.
         compiled._cache = _Cache(function)
     return compiled

@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 WIDTH = 64  # rows measured at once
 PACKET = 16  # queries tested against a box at once
 # Squares below this may have underflowed in float32, so they prove nothing.
 TINY = 1e-30
+# Kernels call an intrinsic without its first argument, which type checkers cannot follow.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 
 def margin(columns: np.ndarray) -> float:

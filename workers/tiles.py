@@ -13,6 +13,8 @@ import numpy as np
 from outsift.workers.jit import inline, kernel
 from outsift.workers.sampling import fraction
 
+_FEWEST = 64  # sampled rows from which a border can be drawn
+
 
 class Tiles(NamedTuple):
     children: np.ndarray  # (nodes, 2); a leaf is its own child
@@ -90,14 +92,14 @@ def _take_piles(sample: np.ndarray, capacity: float) -> tuple[np.ndarray, np.nda
         return sample[:0], np.zeros(0, np.int64), sample
     records = np.ascontiguousarray(sample).view(f"V{sample[0].nbytes}").ravel()
     _, first, which, counts = np.unique(records, True, True, True)
-    common = counts > max(capacity / 2, 1)
+    common = counts > max(capacity, _FEWEST) / 2
     return sample[first[common]], counts[common], sample[~common[which]]
 
 
 def _split(rows: np.ndarray, weights: np.ndarray, capacity: float) -> tuple[int, float] | None:
     """A border across the widest column that leaves a fair number of rows on each side."""
     tiles = _tiles_for(len(rows), capacity)
-    if tiles == 1:
+    if tiles == 1 or len(rows) < _FEWEST:
         return None
     target = len(rows) * (tiles // 2) // tiles
     low, high = np.quantile(rows[:: max(1, len(rows) // 512)], [0.05, 0.95], axis=0)

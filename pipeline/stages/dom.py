@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from outsift.job import Job
-from outsift.mail import Post, Route
+from outsift.mail import Inbox, Route
 from outsift.stages.plan import Plan
 from outsift.stages.read import Block
 from outsift.stages.scan import Scan
@@ -29,8 +29,8 @@ def run(job: Job, scan: Scan, plan: Plan) -> Dom:
     route = plan.route(len(blocks), len(blocks))
     scanned = zip(blocks, scan.stage.outputs(), strict=True)
     counted = job.stage("dom-count", _count, [(plan, *pair, bins, route) for pair in scanned])
-    post = job.deliver("dom", counted, route)
-    merged = job.stage("dom-merge", _merge, [(plan, post, bins)] * len(blocks))
+    inboxes = job.deliver("dom", counted, route)
+    merged = job.stage("dom-merge", _merge, [(plan, inbox, bins) for inbox in inboxes])
     joined = job.stage("dom-join", _join, [(plan, merged.outputs(), bins)])
     return Dom(joined.group / 0, bins, merged.total("rows_out"))
 
@@ -47,9 +47,9 @@ def _count(task: Task, plan: Plan, block: Block, scanned: Group, bins: int, rout
     return {"rows_in": len(points), "rows_out": len(keys)}
 
 
-def _merge(task: Task, plan: Plan, post: Post, bins: int) -> Result:
+def _merge(task: Task, plan: Plan, inbox: Inbox, bins: int) -> Result:
     keys, counts = np.zeros(0, np.uint64), np.zeros(0, np.int64)
-    for letter in task.inbox(post, plan.buffer):
+    for letter in task.read(inbox, plan.buffer):
         keys, counts = add_counts(
             np.append(keys, letter["key"]), np.append(counts, letter["count"])
         )

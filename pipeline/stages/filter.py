@@ -6,7 +6,7 @@ Every row's score so far goes to the write stage. Possible candidates go on, in 
 import numpy as np
 
 from outsift.job import Job
-from outsift.mail import Post, Route
+from outsift.mail import Inbox, Route
 from outsift.stages.dom import Dom
 from outsift.stages.grid import Index
 from outsift.stages.learn import Model
@@ -18,18 +18,20 @@ from outsift.workers.screening import Screen
 
 def run(
     job: Job, index: Index, model: Model, adaptive: bool, dom: Dom | None
-) -> tuple[list[Page], Post]:
+) -> tuple[list[Page], list[Inbox]]:
     plan = index.plan
     route = plan.route(plan.tile_count, plan.chunks)
     stage = job.stage("filter", _filter, [(index, model, adaptive, dom, route)] * plan.tile_count)
     return pages_of(stage), job.deliver("filter", stage, route)
 
 
-def run_new(job: Job, index: Index, model: Model, rows: Post) -> tuple[list[Page], Post]:
+def run_new(
+    job: Job, index: Index, model: Model, inboxes: list[Inbox]
+) -> tuple[list[Page], list[Inbox]]:
     """New rows are all searched in full, so that no score depends on its batch."""
     plan = index.plan
     route = plan.route(plan.tile_count, plan.chunks)
-    stage = job.stage("search", _search_new, [(index, model, rows, route)] * plan.tile_count)
+    stage = job.stage("search", _search_new, [(index, model, inbox, route) for inbox in inboxes])
     return pages_of(stage), job.deliver("search", stage, route)
 
 
@@ -59,10 +61,10 @@ def _filter(
     return {**pager.close(), "rows_in": len(scores), "searched": len(remaining)}
 
 
-def _search_new(task: Task, index: Index, model: Model, post: Post, route: Route) -> Result:
+def _search_new(task: Task, index: Index, model: Model, inbox: Inbox, route: Route) -> Result:
     plan, pager = index.plan, Pager(task, task.number, index.plan.buffer // 2)
     outbox, step, screen, count = task.outbox(route), plan.batch_rows(model.options.k), None, 0
-    for batch in task.inbox(post, plan.buffer):
+    for batch in task.read(inbox, plan.buffer):
         screen = screen or _screen(index, model, task.number)
         order = screen.in_cell_order(batch["points"])
         for start in range(0, len(order), step):

@@ -1,12 +1,12 @@
 """Flag: decide which candidates are outliers, and keep the evidence against them."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from outsift.job import Job, Stage
-from outsift.mail import Post, Route
+from outsift.mail import Inbox, Route
 from outsift.stages.follow import Chain
 from outsift.stages.learn import Model
 from outsift.stages.plan import Plan
@@ -17,7 +17,7 @@ from outsift.workers.ranking import Threshold
 
 @dataclass(frozen=True)
 class Flags:
-    verdicts: Post
+    verdicts: list[Inbox]
     count: int
     cutoff: float | None  # the lowest score of a flagged row
     pages: list[int]  # of evidence
@@ -25,10 +25,11 @@ class Flags:
 
 def highest(job: Job, scored: Stage, wanted: int) -> Threshold:
     """The threshold that admits exactly the `wanted` highest candidates."""
-    threshold = Threshold(wanted)
+    threshold, pages = Threshold(wanted), scored.outputs()
+    tasks = min(len(pages), 4 * job.executor.resources.threads, 256)
     while threshold.wanted:
-        calls = {n: partial(_histogram, page, threshold) for n, page in enumerate(scored.outputs())}
-        threshold = threshold.narrowed(sum(job.compute("rank", calls).values()))
+        calls = {n: partial(_histogram, pages[n::tasks], threshold) for n in range(tasks)}
+        threshold = threshold.narrowed(np.sum(list(job.compute("rank", calls).values()), axis=0))
     return threshold
 
 
@@ -50,9 +51,9 @@ def run(
     return Flags(verdicts, stage.total("rows_out"), cutoff, list(lowest))
 
 
-def _histogram(page: Group, threshold: Threshold) -> np.ndarray:
-    rows, score, candidate = page.load("rows", "score", "candidate").values()
-    return threshold.histogram(score[candidate], rows[candidate])
+def _histogram(pages: list[Group], threshold: Threshold) -> np.ndarray:
+    loaded = (page.load("rows", "score", "candidate").values() for page in pages)
+    return reduce(np.add, (threshold.histogram(score[c], rows[c]) for rows, score, c in loaded))
 
 
 def _flag(

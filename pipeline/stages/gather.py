@@ -3,7 +3,7 @@
 import numpy as np
 
 from outsift.job import Job
-from outsift.mail import Post, Route
+from outsift.mail import Inbox, Route
 from outsift.stages.grid import Index
 from outsift.stages.pages import Page
 from outsift.task import Result, Task
@@ -21,10 +21,11 @@ def run(
     out, back = plan.route(len(pages), plan.tile_count), plan.route(plan.tile_count, len(pages))
     asked = job.stage(f"{name}-ask", _ask, [(index, page, out, new) for page in pages])
     questions = job.deliver(f"{name}-ask", asked, out)
-    arguments = (index, questions, back, k, asked.results[0]["with_points"])
-    answered = job.stage(f"{name}-answer", _answer, [arguments] * plan.tile_count)
+    shared = (back, k, asked.results[0]["with_points"])
+    tiles = {tile: (index, inbox, *shared) for tile, inbox in enumerate(questions) if inbox.letters}
+    answered = job.stage(f"{name}-answer", _answer, tiles)
     answers = job.deliver(f"{name}-answer", answered, back)
-    merged = job.stage(f"{name}-merge", _merge, [(page, answers) for page in pages])
+    merged = job.stage(f"{name}-merge", _merge, list(zip(pages, answers, strict=True)))
     return [Page(group, page.tile) for group, page in zip(merged.outputs(), pages, strict=True)]
 
 
@@ -44,12 +45,11 @@ def _ask(task: Task, index: Index, page: Page, route: Route, new: bool) -> Resul
 
 
 def _answer(
-    task: Task, index: Index, post: Post, route: Route, k: int, with_points: bool
+    task: Task, index: Index, inbox: Inbox, route: Route, k: int, with_points: bool
 ) -> Result:
     outbox, weights, step = task.outbox(route), index.plan.space().weights, index.plan.batch_rows(k)
-    cells, asked, answered = None, 0, 0
-    for batch in task.inbox(post, index.plan.buffer // 4):
-        cells = cells or index.cells(task.number)
+    cells, asked, answered = index.cells(task.number), 0, 0
+    for batch in task.read(inbox, index.plan.buffer // 4):
         for start in range(0, len(batch["own"]), step):
             q = {name: array[start : start + step] for name, array in batch.items()}
             squared, positions = search(cells, weights, q["points"], q["own"], k, q["bound"])
@@ -61,9 +61,9 @@ def _answer(
     return {"rows_in": asked, "rows_out": answered}
 
 
-def _merge(task: Task, page: Page, post: Post) -> Result:
+def _merge(task: Task, page: Page, inbox: Inbox) -> Result:
     found = page.load()
-    for letter in task.inbox(post):
+    for letter in task.read(inbox):
         found.improve(letter["place"], letter["squared"], letter["neighbours"], letter["nearby"])
     task.consume(page.group)
     return {**found._asdict(), "rows_in": len(found.rows), "rows_out": len(found.rows)}

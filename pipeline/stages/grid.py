@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from outsift.job import Job
-from outsift.mail import Post
+from outsift.mail import Inbox
 from outsift.stages.plan import Plan
 from outsift.storage.group import Group
 from outsift.task import Result, Task
@@ -24,13 +24,13 @@ class Index:
         return Cells(**(self.group / tile).load()).widened(np.dtype(self.plan.dtype))
 
 
-def run(job: Job, plan: Plan, post: Post) -> Index:
-    stage = job.stage("grid", _grid, [(plan, post)] * plan.tile_count)
+def run(job: Job, plan: Plan, inboxes: list[Inbox]) -> Index:
+    stage = job.stage("grid", _grid, [(plan, inbox) for inbox in inboxes])
     return Index(plan, stage.group, stage.total("rows_out"))
 
 
-def _grid(task: Task, plan: Plan, post: Post) -> Result:
-    pieces = [(letter["points"], letter["rows"]) for letter in task.inbox(post)]
-    none = (np.zeros((0, plan.used), plan.dtype), np.zeros(0, plan.row_type))
+def _grid(task: Task, plan: Plan, inbox: Inbox) -> Result:
+    pieces = [(letter["points"], letter["rows"]) for letter in task.read(inbox)]
+    none: tuple = (np.zeros((0, plan.used), plan.dtype), np.zeros(0, plan.row_type))
     cells = build(pieces or [none], plan.space().weights)
     return {**cells._asdict(), "rows_in": len(cells.rows), "rows_out": len(cells.rows)}

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from outsift.job import Job
 from outsift.stages.grid import Index
@@ -53,13 +52,12 @@ def _learn(
     found = join([page.load() for page in probes])
     found = found.take(np.argsort(found.rows))
     sample, method = found.searched(index.plan.space()), methods.create(options)
-    # One thread keeps the result the same on every machine, and leaves other workers their cores.
-    with threadpool_limits(1, "blas"):
-        method.learn(sample, index.rows)
-        near, far = method.near(sample.distances), method.far(sample.points)
-        evidence = method.evidence(near, far)
-        enough = level_for(evidence, wanted, index.rows, attempt) if wanted else None
-        level = method.level(sample, enough)
+    method.learn(sample, index.rows)
+    near, far = method.near(sample.distances), method.far(sample.points)
+    evidence = method.evidence(near, far)
+    level = method.level(
+        sample, level_for(evidence, wanted, index.rows, attempt) if wanted else None
+    )
     task.save(task.group / "state", method.state)
     scores = {"score": method.ordinary(near, far), "evidence": evidence}
     task.save(task.group / "sample", {"rows": found.rows, "points": found.points, **scores})

@@ -1,7 +1,7 @@
 """Partition: send each block's rows to their tiles."""
 
 from outsift.job import Job
-from outsift.mail import Post, Route
+from outsift.mail import Inbox, Route
 from outsift.stages.dom import Dom
 from outsift.stages.plan import Plan
 from outsift.stages.read import Block
@@ -10,7 +10,7 @@ from outsift.storage.group import Group
 from outsift.task import Result, Task
 
 
-def run(job: Job, scan: Scan, plan: Plan, dropping: Dom | None) -> Post:
+def run(job: Job, scan: Scan, plan: Plan, dropping: Dom | None) -> list[Inbox]:
     """Rows in the dense cells of `dropping` go nowhere, as in the papers."""
     route = plan.route(len(scan.input.blocks), plan.tile_count)
     scanned = zip(scan.input.blocks, scan.stage.outputs(), strict=True)

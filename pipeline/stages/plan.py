@@ -1,6 +1,7 @@
 """Plan: derive the columns' scaling and the tiles' borders from the sample."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Plan:
 
     def points(self, block: Block, scanned: Group) -> tuple[np.ndarray, np.ndarray]:
         """The row numbers and points of a block's complete rows."""
-        rows = np.arange(block.start, block.start + block.rows, dtype=self.row_type)
+        rows: np.ndarray = np.arange(block.start, block.start + block.rows, dtype=self.row_type)
         numbers = block.numbers()
         if len(skipped := scanned.array("skipped") - block.start):
             rows, numbers = np.delete(rows, skipped), np.delete(numbers, skipped, axis=0)
@@ -88,11 +89,10 @@ def for_new_rows(plan: Plan, scan: Scan) -> Plan:
 def _plan(
     task: Task, blocks: list[Group], total: int, complete: int, chunk_rows: int, scaled: bool
 ) -> Result:
-    low, high, parts = np.inf, -np.inf, []
-    for block in blocks:
-        parts.append(block.load("sample", "sample_rows"))
-        low, high = np.minimum(low, block.array("low")), np.maximum(high, block.array("high"))
+    parts = [block.load("sample", "sample_rows") for block in blocks]
     numbers, rows = (np.concatenate([part[name] for part in parts]) for name in parts[0])
+    low = reduce(np.minimum, (block.array("low") for block in blocks))
+    high = reduce(np.maximum, (block.array("high") for block in blocks))
     # The whole sample grows with the number of tiles, which must not change the scaling.
     fixed = sample(rows, scaling_sample(numbers.shape[1]), total)
     space = Space.fit(numbers[fixed], low, high, scaled)

@@ -1,6 +1,6 @@
 """Probe: find the exact neighbours of a sample of the rows, to learn what is usual."""
 
-from outsift.budget import sample_size
+from outsift.budget import probe_count
 from outsift.job import Job
 from outsift.stages import gather
 from outsift.stages.grid import Index
@@ -18,7 +18,7 @@ def run(job: Job, index: Index, k: int) -> list[Page]:
 
 def _probe(task: Task, index: Index, k: int) -> Result:
     plan, cells = index.plan, index.cells(task.number)
-    places = sample(cells.rows, sample_size(plan.used), index.rows)
+    places = sample(cells.rows, probe_count(index.rows, plan.used), index.rows)
     pager = Pager(task, task.number, plan.buffer)
     rows, points = cells.rows[places], cells.points(places)
     pager.add(search_points(cells, plan.space().weights, rows, points, k, with_points=False))

@@ -13,6 +13,7 @@ from outsift.workers.sampling import sample
 from outsift.workers.validation import check
 
 _PER_TILE = 256  # sampled rows; tile sizes then come within about 10% of the plan
+_MOST_SAMPLED = 8_000_000  # values
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,9 @@ class Scan:
 
 
 def run(job: Job, table: Input) -> Scan:
-    size = max(scaling_sample(len(table.columns)), _PER_TILE * table.rows // table.chunk_rows)
+    columns = len(table.columns)
+    for_tiles = min(_PER_TILE * table.rows // table.chunk_rows, _MOST_SAMPLED // columns)
+    size = max(scaling_sample(columns), for_tiles)
     stage = job.stage("scan", _scan, [(block, size, table.rows) for block in table.blocks])
     missing: dict[str, int] = {}
     for result in stage.results:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from outsift.job import Job, Stage
 from outsift.mail import joined
@@ -48,8 +47,7 @@ def _fit(task: Task, plan: Plan, model: Model, pages: list[Group], count: int) -
     blank = {**method.describe(nobody, nobody, model.level), "rows": nobody.rows}
     described = joined([blank, *(page.load() for page in pages)])
     order = np.argsort(described["rows"])
-    with threadpool_limits(1):
-        method.fit({name: array[order] for name, array in described.items()}, count, model.level)
+    method.fit({name: array[order] for name, array in described.items()}, count, model.level)
     return {**{name: np.asarray(a) for name, a in method.state.items()}, "rows_in": len(order)}
 
 

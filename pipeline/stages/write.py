@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 import numpy as np
 
 from outsift.job import Job, Stage
-from outsift.mail import Post
+from outsift.mail import Inbox
 from outsift.stages.flag import Flags
 from outsift.stages.learn import Model
 from outsift.stages.plan import Plan
@@ -23,19 +23,19 @@ def scores(
     scan: Scan,
     plan: Plan,
     model: Model,
-    filtered: Post,
+    filtered: list[Inbox],
     flags: Flags,
     result: Group,
     new: bool,
 ) -> Stage:
     starts, scanned = [block.start for block in scan.input.blocks], scan.stage.outputs()
     sample, arguments = None if new else model.sample, []
-    for start in range(0, plan.rows, plan.chunk_rows):
+    for chunk, start in enumerate(range(0, plan.rows, plan.chunk_rows)):
         blocks = range(
             bisect_right(starts, start) - 1, bisect_left(starts, start + plan.chunk_rows)
         )
-        shared = (flags.verdicts, flags.cutoff, result)
-        arguments.append((plan, [scanned[block] for block in blocks], sample, filtered, *shared))
+        shared = (filtered[chunk], flags.verdicts[chunk], flags.cutoff, result)
+        arguments.append((plan, [scanned[block] for block in blocks], sample, *shared))
     return job.stage("write", _write, arguments)
 
 
@@ -63,8 +63,8 @@ def _write(
     plan: Plan,
     blocks: list[Group],
     sample: Group | None,
-    filtered: Post,
-    verdicts: Post,
+    filtered: Inbox,
+    verdicts: Inbox,
     cutoff: float | None,
     result: Group,
 ) -> Result:
@@ -72,7 +72,7 @@ def _write(
     # Rows that --paper dropped get no letter, and keep these values.
     score, status = np.zeros(size), np.full(size, CLEARED, np.uint8)
     outlier = np.zeros(size, bool)
-    for letter in task.inbox(filtered):
+    for letter in task.read(filtered):
         places = np.subtract(letter["rows"], start, dtype=np.int64)
         score[places] = letter["score"].astype(np.float64)
         if "status" in letter:
@@ -84,7 +84,7 @@ def _write(
     ceiling = np.nextafter(np.inf if cutoff is None else cutoff, 0)
     over = np.flatnonzero(score > ceiling)
     score[over[status[over] == CLEARED]] = ceiling
-    for letter in task.inbox(verdicts):
+    for letter in task.read(verdicts):
         places = letter["rows"] - start
         score[places], status[places], outlier[places] = letter["score"], SCORED, letter["outlier"]
     for block in blocks:
@@ -105,7 +105,8 @@ def _values(task: Task, plan: Plan, part: Part, start: int, stop: int, result: G
         outlier = result_chunk(result, "outlier", chunk)
         found.append(np.flatnonzero(outlier) + chunk * plan.chunk_rows)
     rows = np.concatenate(found)
-    rows, pages, done = rows[(rows >= start) & (rows < stop)], [], 0
+    rows, done = rows[(rows >= start) & (rows < stop)], 0
+    pages: list[list] = []
     for table in part.take(rows - start):
         name, held = f"{task.number}-{len(pages)}", rows[done : done + len(table)]
         task.save(result / "values" / name, {"rows": held, "arrow": pack(table)})
