@@ -180,7 +180,7 @@ def test_workers_come_and_go(table, tmp_path):
             with run.held_in("scan", store):
                 worker.kill()
                 worker = cluster.add_worker(*OTHER_VERSION)
-            assert "joined late has outsift 0.0.1" in run.ends_with(1).err
+            assert "A worker has outsift 0.0.1" in run.ends_with(1).err
         assert clusters.has_reached("scan", store)
 
         refused = partial(outsift.detect, table.path, tmp_path / "x", scheduler=cluster.address)

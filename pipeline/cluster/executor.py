@@ -134,7 +134,7 @@ class Cluster:
         try:
             yield
         except UnfitWorkerError as error:
-            raise ChildProcessError(f"A worker that joined late {error} {_RESUME}") from None
+            raise ChildProcessError(f"A worker {error} {_RESUME}") from None
         except distributed.KilledWorker as error:
             raise ChildProcessError(
                 f"A task of stage {stage} was on {error.allowed_failures + 1} workers when they "
