@@ -137,11 +137,7 @@ def _is_done(store: Store, identity: str, settings: Settings, progress: Progress
     except DamagedRunError as error:
         progress.note(f"{error.key} is missing or damaged; rebuilding the result.")
         return False
-    # Nothing in the attributes tells two clusterer objects apart.
-    repeatable = isinstance(settings.clusterer, str)
-    if not repeatable and not settings.overwrite:
-        raise InputError(f"{store.url} holds a finished run. Pass overwrite=True to replace it.")
-    return not settings.overwrite or (repeatable and store.has_intermediates())
+    return not settings.overwrite or store.has_intermediates()
 
 
 def _difference(old: Attributes, settings: Settings) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from outsift.storage.errors import InputError
+from outsift.storage.group import Group
 from outsift.storage.store import RESULT, Store, result_chunk
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class Run:
     def chunk(self, name: str, number: int) -> np.ndarray:
         """One of the chunks, of `summary["chunk_rows"]` rows, of a result array."""
         rows = self.summary["counts"]["rows"] - number * self.summary["chunk_rows"]
-        return _chunk(self.store, name, number, rows)
+        return _chunk(self.store, self.result, name, number, rows)
 
     def drop_intermediates(self) -> None:
         """Free the stages' space. The result stays, but can no longer score new rows."""
@@ -105,10 +106,13 @@ class Run:
         key = f"{name}-{dask.base.tokenize(self.result.url)}"
         # The tasks hold the store, so that a temporary one lasts as long as the array.
         graph = {
-            (key, n): (partial(_chunk, self.store, name, n, size),) for n, size in enumerate(sizes)
+            (key, n): (partial(_chunk, self.store, self.result, name, n, size),)
+            for n, size in enumerate(sizes)
         }
         return dask.array.Array(graph, key, (sizes,), RESULT[name])
 
 
-def _chunk(store: Store, name: str, number: int, rows: int) -> np.ndarray:
+def _chunk(store: Store, result: Group, name: str, number: int, rows: int) -> np.ndarray:
+    if result.attributes() is None:
+        raise InputError(f"The run at {store.url} was replaced or removed. Open it again.")
     return result_chunk(store.root, name, number)[:rows]

@@ -108,7 +108,9 @@ class Settings(RunOptions, ReadOptions, FilterOptions, MethodOptions):
         """The options that decide the result, as JSON values."""
         values = self.part(MethodOptions, FilterOptions, ReadOptions)
         if not isinstance(self.clusterer, str):
-            values["clusterer"] = type(self.clusterer).__name__
+            from dask.base import tokenize
+
+            values["clusterer"] = f"{type(self.clusterer).__name__}-{tokenize(self.clusterer)[:8]}"
         return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
 
 

@@ -5,6 +5,7 @@ a quoted string, so lines are assembled here from its compute functions.
 """
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import pyarrow.compute as pc
 from outsift.storage.inputs.csv_numbers import HEADER_KEY, number_pattern
 
 TEXT = pa.large_string()
-SLICE_CELLS = 1 << 20
+SLICE_CELLS = 1 << 18
 FORMULA = r"^(?:[ \n]*[-=+@]|[\t\r])"
 # What starts like a formula but is a number, or a spelling of a missing one.
 HARMLESS = rf"^\s*(?:{number_pattern('.')}|{number_pattern(',')}|--?|(?i:-nan))\s*$"
@@ -22,26 +23,35 @@ HARMLESS = rf"^\s*(?:{number_pattern('.')}|{number_pattern(',')}|--?|(?i:-nan))\
 
 class CsvWriter:
     def __init__(self, stream: IO[bytes], delimiter: str) -> None:
-        self.guarded = 0
+        self._guarded: list[int] = []  # Threads can append to a list, but not add to a number.
         self._stream = stream
         self._delimiter = delimiter
         self._started = False
 
+    @property
+    def guarded(self) -> int:
+        return sum(self._guarded)
+
     def write(self, table: pa.Table) -> None:
         if not self._started:
             names = [(f.metadata or {}).get(HEADER_KEY, f.name) for f in table.schema]
-            self._write_lines([pa.array([name], TEXT) for name in names])
+            self._stream.write(self._lines([pa.array([name], TEXT) for name in names]))
             self._started = True
         step = max(SLICE_CELLS // table.num_columns, 1)
-        for start in range(0, len(table), step):
-            self._write_lines([c.combine_chunks() for c in table.slice(start, step).columns])
 
-    def _write_lines(self, columns: list[pa.Array]) -> None:
+        def lines(start: int) -> memoryview:
+            return self._lines([c.combine_chunks() for c in table.slice(start, step).columns])
+
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            for text in pool.map(lines, range(0, len(table), step)):
+                self._stream.write(text)
+
+    def _lines(self, columns: list[pa.Array]) -> memoryview:
         cells = [self._cells(column) for column in columns]
         if len(cells) == 1:  # Readers skip an empty line.
             cells[0] = pc.if_else(pc.equal(cells[0], ""), _text('""'), cells[0])
         cells[-1] = _join(cells[-1], _text("\n"))
-        self._stream.write(_bytes(_join(*cells, between=self._delimiter)).data)
+        return _bytes(_join(*cells, between=self._delimiter)).data
 
     def _cells(self, column: pa.Array) -> pa.Array:
         if pa.types.is_dictionary(column.type):
@@ -59,7 +69,7 @@ class CsvWriter:
             formulas = pc.replace_with_mask(formulas, formulas, pc.invert(harmless))
         if not formulas.true_count:
             return text
-        self.guarded += formulas.true_count
+        self._guarded.append(formulas.true_count)
         return pc.if_else(formulas, _join(_text("'"), text), text)
 
     def _quote(self, text: pa.Array) -> pa.Array:

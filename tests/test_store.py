@@ -105,6 +105,13 @@ def test_the_old_result_survives_a_failed_overwrite(table, store):
     outsift.open(store).export(store.with_name("all.parquet"), rows="all")
 
 
+def test_a_replaced_run_does_not_show_the_new_scores(table, store):
+    old = outsift.detect(table, store)
+    outsift.detect(table, store, method="knn", overwrite=True)
+    with pytest.raises(outsift.InputError, match="was replaced"):
+        old.score.compute()
+
+
 def test_changed_input_is_noticed(table, store):
     outsift.detect(table, store, chunk_rows=100)
     np.save(table, awkward("heavy tails", 500, seed=4))

@@ -91,7 +91,8 @@ def _write(
         places = block.array("skipped") - start
         places = places[(places >= 0) & (places < size)]
         score[places], status[places] = np.nan, SKIPPED
-    for name, array in zip(RESULT, (score, outlier, status), strict=True):
+    arrays: list[np.ndarray] = [score, outlier, status]
+    for name, array in zip(RESULT, arrays, strict=True):
         write_chunk(chunk_url(f"{result.url}/{name}", [task.number]), [array])
         task.bytes += array.nbytes
     status = status[: plan.rows - start]
