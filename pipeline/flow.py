@@ -56,8 +56,8 @@ def detect(
     attempt = 0
     while True:
         model = learn.run(job, index, probes, options, wanted, attempt)
-        pages, filtered = filter.run(job, index, model, settings.filter == "adaptive", skipping)
-        pages = gather.run(job, "gather", index, pages, settings.k)
+        drafts, filtered = filter.run(job, index, model, settings.filter == "adaptive", skipping)
+        pages = gather.run(job, "gather", index, drafts, settings.k)
         chains, candidates = follow.run(job, index, model, pages, new=False)
         if candidates >= (wanted or 0) or model.level == -float("inf"):
             break
@@ -88,8 +88,8 @@ def score_new(
     index, model = replace(old.index, plan=layout), old.model
 
     routed = partition.run(job, scanned, layout, old.dropping)
-    pages, searched = filter.run_new(job, index, model, routed)
-    pages = gather.run(job, "gather", index, pages, model.options.k, new=True)
+    drafts, searched = filter.run_new(job, index, model, routed)
+    pages = gather.run(job, "gather", index, drafts, model.options.k, new=True)
     chains, candidates = follow.run(job, index, model, pages, new=True)
 
     scored = score.judge(job, layout, model, chains)

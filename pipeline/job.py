@@ -61,6 +61,8 @@ class Job:
         self.depend_on(name)
         group = self.store.stages / f"{name}-{self._key}"
         numbered = arguments if isinstance(arguments, Mapping) else dict(enumerate(arguments))
+        if not numbered:
+            return Stage(group, [], [])
         started, record = time.perf_counter(), group.attributes()
         if record:
             stage, reused = Stage(group, list(numbered), record["results"]), len(numbered)

@@ -1,6 +1,6 @@
 """Filter: clear the ordinary rows of each tile, and search the rest inside it.
 
-Every row's score so far goes to the write stage. Possible candidates go on, in pages.
+Every row's score so far goes to the write stage. Possible candidates go on, in drafts.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from outsift.mail import Inbox, Route
 from outsift.stages.dom import Dom
 from outsift.stages.grid import Index
 from outsift.stages.learn import Model
-from outsift.stages.pages import Page, Pager, pages_of
+from outsift.stages.pages import Draft, Pager, bundled
 from outsift.storage.store import CLEARED, SCORED
 from outsift.task import Result, Task
 from outsift.workers.screening import Screen
@@ -18,21 +18,21 @@ from outsift.workers.screening import Screen
 
 def run(
     job: Job, index: Index, model: Model, adaptive: bool, dom: Dom | None
-) -> tuple[list[Page], list[Inbox]]:
+) -> tuple[list[list[Draft]], list[Inbox]]:
     plan = index.plan
     route = plan.route(plan.tile_count, plan.chunks)
     stage = job.stage("filter", _filter, [(index, model, adaptive, dom, route)] * plan.tile_count)
-    return pages_of(stage), job.deliver("filter", stage, route)
+    return bundled(stage, plan.page_bytes), job.deliver("filter", stage, route)
 
 
 def run_new(
     job: Job, index: Index, model: Model, inboxes: list[Inbox]
-) -> tuple[list[Page], list[Inbox]]:
+) -> tuple[list[list[Draft]], list[Inbox]]:
     """New rows are all searched in full, so that no score depends on its batch."""
     plan = index.plan
     route = plan.route(plan.tile_count, plan.chunks)
     stage = job.stage("search", _search_new, [(index, model, inbox, route) for inbox in inboxes])
-    return pages_of(stage), job.deliver("search", stage, route)
+    return bundled(stage, plan.page_bytes), job.deliver("search", stage, route)
 
 
 def _screen(index: Index, model: Model, tile: int) -> Screen:
@@ -44,7 +44,7 @@ def _filter(
     task: Task, index: Index, model: Model, adaptive: bool, dom: Dom | None, route: Route
 ) -> Result:
     plan, screen = index.plan, _screen(index, model, task.number)
-    cells, pager = screen.cells, Pager(task, task.number, plan.buffer // 2)
+    cells, pager = screen.cells, Pager(task, plan.page_bytes)
     scores = np.zeros(len(cells.rows), plan.dtype if adaptive else np.float64)
     cleared = screen.estimate(scores, adaptive) if adaptive or dom else np.zeros(len(scores), bool)
     if dom:
@@ -55,14 +55,14 @@ def _filter(
         scores[places], found = screen.settle(
             cells.rows[places], cells.points(places), not adaptive
         )
-        pager.add(found)
+        pager.add(task.number, found)
     status = {} if adaptive else {"status": np.where(cleared, np.uint8(CLEARED), np.uint8(SCORED))}
     task.outbox(route).send(cells.rows // plan.chunk_rows, rows=cells.rows, score=scores, **status)
     return {**pager.close(), "rows_in": len(scores), "searched": len(remaining)}
 
 
 def _search_new(task: Task, index: Index, model: Model, inbox: Inbox, route: Route) -> Result:
-    plan, pager = index.plan, Pager(task, task.number, index.plan.buffer // 2)
+    plan, pager = index.plan, Pager(task, index.plan.page_bytes)
     outbox, step, screen, count = task.outbox(route), plan.batch_rows(model.options.k), None, 0
     for batch in task.read(inbox, plan.buffer):
         screen = screen or _screen(index, model, task.number)
@@ -73,6 +73,6 @@ def _search_new(task: Task, index: Index, model: Model, inbox: Inbox, route: Rou
             scores, found = screen.settle(rows, points, exact=True, new=True)
             status = np.full(len(rows), SCORED, np.uint8)
             outbox.send(rows // plan.chunk_rows, rows=rows, score=scores, status=status)
-            pager.add(found)
+            pager.add(task.number, found)
         count += len(order)
     return {**pager.close(), "rows_in": count}

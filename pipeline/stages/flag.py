@@ -9,6 +9,7 @@ from outsift.job import Job, Stage
 from outsift.mail import Inbox, Route
 from outsift.stages.follow import Chain
 from outsift.stages.learn import Model
+from outsift.stages.pages import load
 from outsift.stages.plan import Plan
 from outsift.storage.group import Group
 from outsift.task import Result, Task
@@ -72,7 +73,7 @@ def _flag(
     task.outbox(route).send(rows // plan.chunk_rows, rows=rows, score=score, outlier=flagged)
     if not flagged.any():
         return {"rows_in": len(rows), "rows_out": 0}
-    found = chain.pages[0].load().take(flagged)
+    found = load(chain.pages[0]).take(flagged)
     evidence = {
         "rows": found.rows,
         "score": score[flagged],

@@ -8,7 +8,8 @@ from outsift.job import Job
 from outsift.stages import gather
 from outsift.stages.grid import Index
 from outsift.stages.learn import Model
-from outsift.stages.pages import Page
+from outsift.stages.pages import Pager, drafts_by_task, load
+from outsift.storage.group import Group
 from outsift.task import Result, Task
 from outsift.workers.found import Found, join, search_points
 from outsift.workers.methods.base import Method, Searched
@@ -19,24 +20,24 @@ from outsift.workers.space import Space
 class Chain:
     """A page of possible candidates, then a page for each hop taken from them."""
 
-    pages: tuple[Page, ...]
+    pages: tuple[Group, ...]
     new: bool
 
     def split(self, space: Space, method: Method, level: float) -> tuple[Found, np.ndarray]:
         """The first page, and which of its rows are candidates."""
-        found = self.pages[0].load()
+        found = load(self.pages[0])
         return found, method.weigh(found.searched(space)) > level
 
     def around(self, space: Space, candidates: Found) -> Searched:
         """The table's rows whose neighbours are known, in row order."""
         own = candidates.take(slice(0)) if self.new else candidates
-        tables = [own, *(page.load() for page in self.pages[1:])]
+        tables = [own, *map(load, self.pages[1:])]
         known = join([table._replace(nearby=np.zeros((len(table.rows), 0))) for table in tables])
         return known.take(np.argsort(known.rows)).searched(space)
 
 
 def run(
-    job: Job, index: Index, model: Model, pages: list[Page], new: bool
+    job: Job, index: Index, model: Model, pages: list[Group], new: bool
 ) -> tuple[list[Chain], int]:
     """The chains, and the number of candidates."""
     chains = [Chain((page,), new) for page in pages]
@@ -46,8 +47,7 @@ def run(
         if not growing:
             break
         stage = job.stage("follow", _follow, [(index, model, chains[n]) for n in growing])
-        steps = zip(growing, stage.outputs(), stage.results, strict=True)
-        added = {n: Page(group, pages[n].tile) for n, group, result in steps if result["rows_out"]}
+        added = {n: some for n, some in zip(growing, drafts_by_task(stage), strict=True) if some}
         growing = list(added)
         gathered = gather.run(job, "follow", index, list(added.values()), model.options.k)
         for n, page in zip(growing, gathered, strict=True):
@@ -67,12 +67,13 @@ def _follow(task: Task, index: Index, model: Model, chain: Chain) -> Result:
     space, method, first = index.plan.space(), model.method(), len(chain.pages) == 1
     found, candidate = chain.split(space, method, model.level)
     candidates = found.take(candidate)
-    last = candidates if first else chain.pages[-1].load()
+    last = candidates if first else load(chain.pages[-1])
     wanted = method.follow(last.searched(space, chain.new and first), model.level)
     rows, places = np.unique(last.neighbours[wanted], return_index=True)
     fresh = ~np.isin(rows, chain.around(space, candidates).rows)
-    if not fresh.any():
-        return {"rows_in": len(last.rows), "rows_out": 0}
-    cells, points = index.cells(chain.pages[0].tile), last.nearby[wanted][places[fresh]]
-    found = search_points(cells, space.weights, rows[fresh], points, model.options.k)
-    return {**found._asdict(), "rows_in": len(last.rows), "rows_out": len(found.rows)}
+    rows, points = rows[fresh], last.nearby[wanted][places[fresh]]
+    homes, pager = index.plan.tiles().route(points, rows), Pager(task, index.plan.page_bytes)
+    for tile in np.unique(homes).tolist():
+        asked = (rows[homes == tile], points[homes == tile], model.options.k)
+        pager.add(tile, search_points(index.cells(tile), space.weights, *asked))
+    return {**pager.close(), "rows_in": len(last.rows)}

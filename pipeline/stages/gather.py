@@ -5,43 +5,49 @@ import numpy as np
 from outsift.job import Job
 from outsift.mail import Inbox, Route
 from outsift.stages.grid import Index
-from outsift.stages.pages import Page
+from outsift.stages.pages import Draft, load
+from outsift.stages.plan import Plan
+from outsift.storage.group import Group
 from outsift.task import Result, Task
-from outsift.workers.found import look_up
+from outsift.workers.found import join, look_up
 from outsift.workers.search import search
 
 
 def run(
-    job: Job, name: str, index: Index, pages: list[Page], k: int, new: bool = False
-) -> list[Page]:
-    """The same pages, in the same order, with neighbours from all rows."""
+    job: Job, name: str, index: Index, bundles: list[list[Draft]], k: int, new: bool = False
+) -> list[Group]:
+    """One page for each bundle of drafts, with neighbours from all rows."""
     plan = index.plan
-    if plan.tile_count == 1 or not pages:
-        return pages
-    out, back = plan.route(len(pages), plan.tile_count), plan.route(plan.tile_count, len(pages))
-    asked = job.stage(f"{name}-ask", _ask, [(index, page, out, new) for page in pages])
-    questions = job.deliver(f"{name}-ask", asked, out)
-    shared = (back, k, asked.results[0]["with_points"])
-    tiles = {tile: (index, inbox, *shared) for tile, inbox in enumerate(questions) if inbox.letters}
-    answered = job.stage(f"{name}-answer", _answer, tiles)
-    answers = job.deliver(f"{name}-answer", answered, back)
-    merged = job.stage(f"{name}-merge", _merge, list(zip(pages, answers, strict=True)))
-    return [Page(group, page.tile) for group, page in zip(merged.outputs(), pages, strict=True)]
-
-
-def _ask(task: Task, index: Index, page: Page, route: Route, new: bool) -> Result:
-    found, outbox, sent = page.load(), task.outbox(route), 0
-    bounds, own = found.squared[:, -1], np.full_like(found.rows, -1) if new else found.rows
-    reached = index.plan.tiles().reached(
-        found.points, bounds, index.plan.space().weights, page.tile
-    )
-    for places, tiles in reached:
-        about = {"page": np.full(len(places), task.number, np.uint32), "place": places}
-        outbox.send(
-            tiles, **about, own=own[places], points=found.points[places], bound=bounds[places]
+    answers: list[Inbox | None] = [None] * len(bundles)
+    if bundles and plan.tile_count > 1:
+        out, back = (
+            plan.route(len(bundles), plan.tile_count),
+            plan.route(plan.tile_count, len(bundles)),
         )
-        sent += len(places)
-    return {"rows_in": len(bounds), "rows_out": sent, "with_points": found.nearby.shape[2] > 0}
+        asked = job.stage(f"{name}-ask", _ask, [(plan, bundle, out, new) for bundle in bundles])
+        questions = enumerate(job.deliver(f"{name}-ask", asked, out))
+        shared = (back, k, asked.results[0]["with_points"])
+        tiles = {tile: (index, inbox, *shared) for tile, inbox in questions if inbox.letters}
+        answers[:] = job.deliver(
+            f"{name}-answer", job.stage(f"{name}-answer", _answer, tiles), back
+        )
+    return job.stage(f"{name}-merge", _merge, list(zip(bundles, answers, strict=True))).outputs()
+
+
+def _ask(task: Task, plan: Plan, bundle: list[Draft], route: Route, new: bool) -> Result:
+    outbox, tiles, weights = task.outbox(route), plan.tiles(), plan.space().weights
+    start = sent = 0
+    for draft in bundle:
+        found = load(draft.page)
+        bounds, own = found.squared[:, -1], np.full_like(found.rows, -1) if new else found.rows
+        for places, others in tiles.reached(found.points, bounds, weights, draft.tile):
+            back = {"page": np.full(len(places), task.number, np.uint32), "place": places + start}
+            outbox.send(
+                others, **back, own=own[places], points=found.points[places], bound=bounds[places]
+            )
+            sent += len(places)
+        start += len(bounds)
+    return {"rows_in": start, "rows_out": sent, "with_points": found.nearby.shape[2] > 0}
 
 
 def _answer(
@@ -61,9 +67,10 @@ def _answer(
     return {"rows_in": asked, "rows_out": answered}
 
 
-def _merge(task: Task, page: Page, inbox: Inbox) -> Result:
-    found = page.load()
-    for letter in task.read(inbox):
+def _merge(task: Task, bundle: list[Draft], inbox: Inbox | None) -> Result:
+    found = join([load(draft.page) for draft in bundle])
+    for letter in task.read(inbox) if inbox else ():
         found.improve(letter["place"], letter["squared"], letter["neighbours"], letter["nearby"])
-    task.consume(page.group)
+    for draft in bundle:
+        task.consume(draft.page)
     return {**found._asdict(), "rows_in": len(found.rows), "rows_out": len(found.rows)}

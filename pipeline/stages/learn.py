@@ -6,7 +6,7 @@ import numpy as np
 
 from outsift.job import Job
 from outsift.stages.grid import Index
-from outsift.stages.pages import Page
+from outsift.stages.pages import load
 from outsift.storage.group import Group
 from outsift.task import Result, Task
 from outsift.workers import methods
@@ -30,7 +30,7 @@ class Model:
 def run(
     job: Job,
     index: Index,
-    probes: list[Page],
+    probes: list[Group],
     options: MethodOptions,
     wanted: int | None,
     attempt: int,
@@ -44,12 +44,12 @@ def run(
 def _learn(
     task: Task,
     index: Index,
-    probes: list[Page],
+    probes: list[Group],
     options: MethodOptions,
     wanted: int | None,
     attempt: int,
 ) -> Result:
-    found = join([page.load() for page in probes])
+    found = join([load(page) for page in probes])
     found = found.take(np.argsort(found.rows))
     sample, method = found.searched(index.plan.space()), methods.create(options)
     method.learn(sample, index.rows)

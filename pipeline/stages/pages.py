@@ -9,47 +9,61 @@ from outsift.workers.found import Found, join
 
 
 @dataclass(frozen=True)
-class Page:
-    group: Group
-    tile: int  # where its rows were searched first
+class Draft:
+    """A page whose rows have been searched in one tile only."""
 
-    def load(self) -> Found:
-        return Found(**self.group.load())
+    page: Group
+    tile: int
+    bytes: int
+
+
+def load(page: Group) -> Found:
+    return Found(**page.load())
 
 
 class Pager:
-    """Collects a task's searched rows, and stores a page whenever there are enough."""
+    """Collects a task's searched rows, and stores a draft whenever there are enough."""
 
-    def __init__(self, task: Task, tile: int, size: int) -> None:
-        self._task, self._tile, self._size = task, tile, size
+    def __init__(self, task: Task, size: int) -> None:
+        self._task, self._size = task, size
         self._waiting: list[Found] = []
-        self._held = self._pages = self._rows = 0
+        self._drafts: list[tuple[int, int]] = []
+        self._tile = self._held = self._rows = 0
 
-    def add(self, found: Found) -> None:
+    def add(self, tile: int, found: Found) -> None:
+        if tile != self._tile or self._held >= self._size:
+            self._flush()
         if len(found.rows):
             self._waiting.append(found)
+            self._tile, self._rows = tile, self._rows + len(found.rows)
             self._held += sum(array.nbytes for array in found)
-            self._rows += len(found.rows)
-        if self._held >= self._size:
-            self._flush()
 
     def close(self) -> Result:
-        if self._waiting:
-            self._flush()
-        return {"pages": self._pages, "tile": self._tile, "rows_out": self._rows}
+        self._flush()
+        return {"drafts": self._drafts, "rows_out": self._rows}
 
     def _flush(self) -> None:
-        self._task.save(self._task.group / self._pages, join(self._waiting)._asdict())
-        self._waiting, self._held = [], 0
-        self._pages += 1
+        if self._waiting:
+            self._task.save(self._task.group / len(self._drafts), join(self._waiting)._asdict())
+            self._drafts.append((self._tile, self._held))
+            self._waiting, self._held = [], 0
 
 
-def pages_by_task(stage: Stage) -> list[list[Page]]:
+def drafts_by_task(stage: Stage) -> list[list[Draft]]:
     return [
-        [Page(output / number, result["tile"]) for number in range(result["pages"])]
+        [Draft(output / number, *draft) for number, draft in enumerate(result["drafts"])]
         for output, result in zip(stage.outputs(), stage.results, strict=True)
     ]
 
 
-def pages_of(stage: Stage) -> list[Page]:
-    return [page for pages in pages_by_task(stage) for page in pages]
+def bundled(stage: Stage, size: int) -> list[list[Draft]]:
+    """A stage's drafts in bundles of about `size` bytes, so that small ones share a task."""
+    bundles: list[list[Draft]] = []
+    room = 0
+    for draft in (draft for drafts in drafts_by_task(stage) for draft in drafts):
+        if draft.bytes > room:
+            bundles.append([])
+            room = size
+        bundles[-1].append(draft)
+        room -= draft.bytes
+    return bundles

@@ -51,9 +51,13 @@ class Plan:
         """Bytes that a task holds of anything whose size depends on the data."""
         return max(self.chunk_rows * row_bytes(self.used) // 2, 2**18)
 
+    @property
+    def page_bytes(self) -> int:
+        return self.buffer // 4
+
     def batch_rows(self, k: int) -> int:
         """How many rows are searched at once."""
-        return max(self.buffer // 2 // found.row_bytes(k, self.used, 8), 16)
+        return max(self.page_bytes // found.row_bytes(k, self.used, 8), 16)
 
     def route(self, senders: int, receivers: int) -> Route:
         return Route.between(senders, receivers, self.buffer)

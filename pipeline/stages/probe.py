@@ -4,22 +4,25 @@ from outsift.budget import probe_count
 from outsift.job import Job
 from outsift.stages import gather
 from outsift.stages.grid import Index
-from outsift.stages.pages import Page, Pager, pages_of
+from outsift.stages.pages import Pager, bundled
+from outsift.storage.group import Group
 from outsift.task import Result, Task
 from outsift.workers.found import search_points
 from outsift.workers.sampling import sample
 
 
-def run(job: Job, index: Index, k: int) -> list[Page]:
+def run(job: Job, index: Index, k: int) -> list[Group]:
     job.depend_on(k)
     stage = job.stage("probe", _probe, [(index, k)] * index.plan.tile_count)
-    return gather.run(job, "probe", index, pages_of(stage), k)
+    return gather.run(job, "probe", index, bundled(stage, index.plan.page_bytes), k)
 
 
 def _probe(task: Task, index: Index, k: int) -> Result:
     plan, cells = index.plan, index.cells(task.number)
     places = sample(cells.rows, probe_count(index.rows, plan.used), index.rows)
-    pager = Pager(task, task.number, plan.buffer)
+    pager = Pager(task, plan.page_bytes)
     rows, points = cells.rows[places], cells.points(places)
-    pager.add(search_points(cells, plan.space().weights, rows, points, k, with_points=False))
+    pager.add(
+        task.number, search_points(cells, plan.space().weights, rows, points, k, with_points=False)
+    )
     return {**pager.close(), "rows_in": len(cells.rows)}

@@ -48,14 +48,14 @@ def run(job: Job, source: Source, chunk_rows: int) -> Input:
     parts = source.parts(chunk_rows)
     direct = [source.counted and part.estimated_rows <= 1.5 * chunk_rows for part in parts]
     copies = {n: (part, chunk_rows) for n, part in enumerate(parts) if not direct[n]}
-    stage = job.stage("read", _copy, copies) if copies else None
-    copied = dict(zip(copies, stage.results, strict=True)) if stage else {}
+    stage = job.stage("read", _copy, copies)
+    copied = dict(zip(copies, stage.results, strict=True))
     blocks: list[Block] = []
     lengths, start = [], 0
     for n, part in enumerate(parts):
         sizes = copied[n]["sizes"] if n in copied else [part.estimated_rows]
         for piece, rows in enumerate(sizes):
-            origin = stage.group / n / piece if stage and n in copied else part
+            origin = stage.group / n / piece if n in copied else part
             blocks += [Block(origin, start, rows)] if rows else []
             start += rows
         lengths.append(sum(sizes))
