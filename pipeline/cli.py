@@ -4,7 +4,6 @@ import atexit
 import dataclasses
 import gc
 import json
-import logging
 import os
 import signal
 import sys
@@ -148,8 +147,6 @@ def _execute(request: Any, store: str | None, as_json: bool) -> None:
 
     if store is None and not request.settings.dry_run:
         raise InputError("Say where to store the run, as in: -o run.zarr")
-    if request.settings.quiet:
-        logging.getLogger("outsift").setLevel(logging.ERROR)
     outcome = api.execute(request, store, silent_seconds=0)
     if isinstance(outcome, Run):
         show(outcome, 0, as_json)

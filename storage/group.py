@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import google_crc32c
 import numpy as np
+from crc32c import crc32c  # Unlike the one that Zarr brings, it releases the GIL.
 
 from outsift.storage import files
 from outsift.storage.errors import DamagedRunError
@@ -122,7 +122,7 @@ def chunk_url(array_url: str, index: Sequence[int]) -> str:
 def write_chunk(url: str, arrays: Sequence[np.ndarray]) -> None:
     pieces, checksum = [np.ascontiguousarray(a).reshape(-1).view(np.uint8) for a in arrays], 0
     for piece in pieces:
-        checksum = google_crc32c.extend(checksum, piece)
+        checksum = crc32c(piece.data, checksum)
     files.write(url, [*pieces, checksum.to_bytes(4, "little")])
 
 
@@ -130,7 +130,7 @@ def read_chunk(url: str) -> np.ndarray:
     data = files.read(url)
     if data is None:
         raise _damaged(url, "is missing")
-    if len(data) <= 4 or google_crc32c.value(data[:-4]) != int.from_bytes(data[-4:], "little"):
+    if len(data) <= 4 or crc32c(data[:-4].data) != int.from_bytes(data[-4:], "little"):
         raise _damaged(url, "fails its checksum")
     return data[:-4]
 

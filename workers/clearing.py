@@ -17,7 +17,7 @@ def clear(
     cleared = np.zeros(len(radii), bool)
     # Dense rows succeed within a few windows. In many columns it takes more, and a search that
     # this saves costs more too.
-    windows = 2 * k // WIDTH + 4 * len(weights)
+    windows = 2 * k // WIDTH + min(2 * len(weights) ** 2, 256)
     tight, quick = 1 - 4 * margin(cells.columns), weights.astype(cells.columns.dtype)
     _clear(*cells, leaves, weights, quick, tight, start, radii, k, windows, cleared)
     return cleared

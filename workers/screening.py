@@ -67,7 +67,7 @@ class Screen:
 
     def in_cell_order(self, points: np.ndarray) -> np.ndarray:
         """An order for new points in which those searched together lie close together."""
-        return locate(self.cells, points)[1]
+        return np.argsort(locate(self.cells, points))
 
     def _crossing(self, points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         crossing = np.zeros(len(points), bool)

@@ -40,7 +40,8 @@ def search(
     if len(queries) and len(cells.rows):
         queries = np.require(queries, cells.columns.dtype, ["C", "W"])
         bounds = np.full(len(queries), np.inf) if bounds is None else np.array(bounds)
-        homes, order = locate(cells, queries)
+        homes = locate(cells, queries)
+        order = np.argsort(homes, kind="stable")  # It is quickest on queries that are in order.
         slack = 1 + 4 * margin(cells.columns)
         own_rows, quick = own_rows.astype(np.int64), weights.astype(queries.dtype)
         asked = (queries, own_rows, bounds, homes, order)
@@ -48,10 +49,9 @@ def search(
     return squared, positions
 
 
-def locate(cells: Cells, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The middle of the cell that each query falls into, and the queries' order by that."""
-    homes = _locate(cells.nodes, cells.high, queries)
-    return homes, np.argsort(homes)
+def locate(cells: Cells, queries: np.ndarray) -> np.ndarray:
+    """The middle, in cell order, of the cell that each query falls into."""
+    return _locate(cells.nodes, cells.low, cells.high, queries)
 
 
 def nearest(
@@ -67,10 +67,16 @@ def nearest(
 
 
 @kernel
-def _locate(nodes: np.ndarray, high: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    homes = np.empty(len(queries), np.int64)
+def _locate(
+    nodes: np.ndarray, low: np.ndarray, high: np.ndarray, queries: np.ndarray
+) -> np.ndarray:
+    homes, node = np.empty(len(queries), np.int64), 0
     for q in range(len(queries)):
-        node = 0
+        inside = True  # the last query's cell, as is usual
+        for j in range(queries.shape[1]):
+            inside &= (low[node, j] <= queries[q, j]) & (queries[q, j] <= high[node, j])
+        if not inside:
+            node = 0
         while nodes[node, LEFT]:
             left, column = nodes[node, LEFT], nodes[node, COLUMN]
             node = left + (queries[q, column] > high[left, column])
@@ -104,7 +110,7 @@ def _search(
     stack = np.empty(len(nodes) + 1, np.int32)
     # Each query collects rows in a pool, which is cut back to the best k when it is crowded.
     # The last pool is scratch space.
-    crowded, room = 3 * k, 3 * k + 2 * WIDTH
+    crowded, room = 2 * k, 2 * k + 2 * WIDTH
     pooled, tally = np.zeros(PACKET, np.int64), np.zeros(room, np.int32)
     pool, places = np.zeros((PACKET + 1) * room), np.zeros((PACKET + 1) * room, np.int32)
     for first in range(0, len(order), PACKET):
