@@ -12,7 +12,6 @@ from outsift.stages import (
     filter,
     flag,
     follow,
-    gather,
     grid,
     learn,
     partition,
@@ -56,8 +55,7 @@ def detect(
     attempt = 0
     while True:
         model = learn.run(job, index, probes, options, wanted, attempt)
-        drafts, filtered = filter.run(job, index, model, settings.filter == "adaptive", skipping)
-        pages = gather.run(job, "gather", index, drafts, settings.k)
+        pages, filtered = filter.run(job, index, model, settings.filter == "adaptive", skipping)
         chains, candidates = follow.run(job, index, model, pages, new=False)
         if candidates >= (wanted or 0) or model.level == -float("inf"):
             break
@@ -88,8 +86,7 @@ def score_new(
     index, model = replace(old.index, plan=layout), old.model
 
     routed = partition.run(job, scanned, layout, old.dropping)
-    drafts, searched = filter.run_new(job, index, model, routed)
-    pages = gather.run(job, "gather", index, drafts, model.options.k, new=True)
+    pages, searched = filter.run_new(job, index, model, routed)
     chains, candidates = follow.run(job, index, model, pages, new=True)
 
     scored = score.judge(job, layout, model, chains)

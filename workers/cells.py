@@ -25,7 +25,7 @@ class Cells(NamedTuple):
 
     def points(self, positions: np.ndarray) -> np.ndarray:
         """The values at these positions, with the columns as the last axis."""
-        return np.ascontiguousarray(self.columns.T[positions])
+        return np.ascontiguousarray(np.moveaxis(self.columns.take(positions, axis=1), 0, -1))
 
     def leaves(self) -> np.ndarray:
         """The nodes that are cells, in cell order."""

@@ -1,6 +1,6 @@
 """Rows with the nearest neighbours found for them so far."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Found(NamedTuple):
     points: np.ndarray  # (n, d) unscaled
     squared: np.ndarray  # (n, k) squared distances, nearest first; inf where none is known
     neighbours: np.ndarray  # (n, k) row numbers
-    nearby: np.ndarray  # (n, k, d) the neighbours' points, or (n, k, 0) when not needed
+    nearby: np.ndarray  # (n, k, d) the neighbours' points; (n, k, 0) when not needed
 
     @classmethod
     def empty(cls, k: int, width: int) -> "Found":
@@ -25,14 +25,21 @@ class Found(NamedTuple):
             rows, np.zeros((0, width)), np.zeros((0, k)), neighbours, np.zeros((0, k, width))
         )
 
-    def take(self, which: Any) -> "Found":
-        return Found(*(array[which] for array in self))
+    def take(self, which: np.ndarray) -> "Found":
+        """The rows at these places, or where this mask holds."""
+        places = np.flatnonzero(which) if which.dtype == bool else which
+        return Found(*(array.take(places, axis=0) for array in self))
 
     def searched(self, space: Space, new: bool = False) -> Searched:
         """As a method sees them."""
         rows = np.full(len(self.rows), -1) if new else self.rows
         neighbours = self.neighbours.astype(np.int64)
         return Searched(rows, space.scaled(self.points), np.sqrt(self.squared), neighbours)
+
+    def summed_up(self) -> "Found":
+        """With the neighbours' points replaced by their median, which is all that reasons need."""
+        middle = (self.nearby.shape[1] - 1) // 2
+        return self._replace(nearby=np.sort(self.nearby, axis=1)[:, middle : middle + 1])
 
     def improve(self, places: np.ndarray, *offer: np.ndarray) -> None:
         """Merge in the `squared`, `neighbours` and `nearby` that another tile found."""

@@ -46,11 +46,12 @@ class Screen:
 
     def settle(
         self, rows: np.ndarray, points: np.ndarray, exact: bool, new: bool = False
-    ) -> tuple[np.ndarray, Found]:
+    ) -> tuple[np.ndarray, Found, np.ndarray]:
         """Search these rows inside the tile.
 
-        Returns their scores as ordinary rows, and those that need more, with their neighbours.
-        Rows in other tiles can only lower a score, so they matter only if it must be `exact`.
+        Returns their scores as ordinary rows; those that need more, with their neighbours; and
+        which of these no other tile can add to. Other tiles can only lower a score, so for an
+        ordinary row they matter only if it must be `exact`.
         """
         own = np.full(len(rows), -1) if new else rows
         k, weights = self.method.options.k, self.space.weights
@@ -59,11 +60,12 @@ class Screen:
         near = self.method.near(np.sqrt(np.where(done[:, None], squared, 0)))
         far = self.method.far(self.space.scaled(points))
         done &= self.method.evidence(near, far) <= self.level
+        crossing = self._crossing(points, squared[:, -1])
         if exact:
-            done &= ~self._crossing(points, squared[:, -1])
+            done &= ~crossing
         rest = np.flatnonzero(~done)
         found = look_up(self.cells, rows[rest], points[rest], squared[rest], positions[rest])
-        return np.where(done, self.method.ordinary(near, far), 0), found
+        return np.where(done, self.method.ordinary(near, far), 0), found, ~crossing[rest]
 
     def in_cell_order(self, points: np.ndarray) -> np.ndarray:
         """An order for new points in which those searched together lie close together."""

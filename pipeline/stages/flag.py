@@ -80,7 +80,7 @@ def _flag(
         "grouped": model.method().grouped(found.searched(plan.space(), chain.new), model.level),
         "points": found.points,
         "neighbours": found.neighbours,
-        "nearby": np.sort(found.nearby, axis=1)[:, (model.options.k - 1) // 2],
+        "nearby": found.summed_up().nearby[:, 0],
     }
     task.save(result / "flagged" / task.number, evidence)
     return {"rows_in": len(rows), "rows_out": len(found.rows), "lowest": score[flagged].min()}

@@ -30,7 +30,7 @@ class Chain:
 
     def around(self, space: Space, candidates: Found) -> Searched:
         """The table's rows whose neighbours are known, in row order."""
-        own = candidates.take(slice(0)) if self.new else candidates
+        own = candidates.take(np.arange(0)) if self.new else candidates
         tables = [own, *map(load, self.pages[1:])]
         known = join([table._replace(nearby=np.zeros((len(table.rows), 0))) for table in tables])
         return known.take(np.argsort(known.rows)).searched(space)
@@ -58,8 +58,9 @@ def run(
 def _count(task: Task, index: Index, model: Model, chain: Chain) -> Result:
     space, method = index.plan.space(), model.method()
     found, candidate = chain.split(space, method, model.level)
-    wanted = method.follow(found.take(candidate).searched(space, chain.new), model.level)
-    follows = wanted is not None and bool(wanted.any())
+    follows = method.follows and bool(
+        method.follow(found.take(candidate).searched(space, chain.new), model.level).any()
+    )
     return {"rows_in": len(candidate), "rows_out": int(candidate.sum()), "follows": follows}
 
 

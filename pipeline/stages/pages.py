@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from outsift.job import Stage
 from outsift.storage.group import Group
 from outsift.task import Result, Task
@@ -22,36 +24,60 @@ def load(page: Group) -> Found:
 
 
 class Pager:
-    """Collects a task's searched rows, and stores a draft whenever there are enough."""
+    """Collects a task's searched rows, and stores a draft whenever there are enough.
 
-    def __init__(self, task: Task, size: int) -> None:
-        self._task, self._size = task, size
-        self._waiting: list[Found] = []
-        self._drafts: list[tuple[int, int]] = []
-        self._tile = self._held = self._rows = 0
+    Rows whose neighbours are already exact skip the gather stage, if they fill a page.
+    """
 
-    def add(self, tile: int, found: Found) -> None:
-        if tile != self._tile or self._held >= self._size:
-            self._flush()
-        if len(found.rows):
-            self._waiting.append(found)
-            self._tile, self._rows = tile, self._rows + len(found.rows)
-            self._held += sum(array.nbytes for array in found)
+    def __init__(self, task: Task, size: int, keep_points: bool = True) -> None:
+        self._task, self._size, self._keep_points = task, size, keep_points
+        self._open: list[Found] = []
+        self._exact: list[Found] = []
+        self._result: Result = {"drafts": [], "pages": [], "rows_out": 0}
+        self._tile = self._stored = 0
+
+    def add(self, tile: int, found: Found, exact: np.ndarray | None = None) -> None:
+        if tile != self._tile or _bytes(self._open) >= self._size:
+            self._store_draft()
+        self._tile = tile
+        self._result["rows_out"] += len(found.rows)
+        self._open.append(found if exact is None else found.take(~exact))
+        self._exact += [] if exact is None else [found.take(exact)]
+        if _bytes(self._exact) >= self._size:
+            page = join(self._exact)
+            self._result["pages"].append(
+                self._store(page if self._keep_points else page.summed_up())
+            )
+            self._exact = []
 
     def close(self) -> Result:
-        self._flush()
-        return {"drafts": self._drafts, "rows_out": self._rows}
+        self._open += self._exact
+        self._store_draft()
+        return self._result
 
-    def _flush(self) -> None:
-        if self._waiting:
-            self._task.save(self._task.group / len(self._drafts), join(self._waiting)._asdict())
-            self._drafts.append((self._tile, self._held))
-            self._waiting, self._held = [], 0
+    def _store_draft(self) -> None:
+        if size := _bytes(self._open):
+            self._result["drafts"].append((self._store(join(self._open)), self._tile, size))
+        self._open = []
+
+    def _store(self, found: Found) -> int:
+        self._stored += 1
+        self._task.save(self._task.group / self._stored, found._asdict())
+        return self._stored
+
+
+def _bytes(tables: list[Found]) -> int:
+    return sum(array.nbytes for table in tables for array in table)
+
+
+def exact_pages(stage: Stage) -> list[Group]:
+    tasks = zip(stage.outputs(), stage.results, strict=True)
+    return [output / name for output, result in tasks for name in result["pages"]]
 
 
 def drafts_by_task(stage: Stage) -> list[list[Draft]]:
     return [
-        [Draft(output / number, *draft) for number, draft in enumerate(result["drafts"])]
+        [Draft(output / name, tile, size) for name, tile, size in result["drafts"]]
         for output, result in zip(stage.outputs(), stage.results, strict=True)
     ]
 

@@ -81,13 +81,17 @@ class Method:
 
     # For candidates
 
-    def follow(self, found: Searched, level: float) -> np.ndarray | None:
-        """An (n, k) mask of the neighbours whose own neighbours are needed, or None.
+    def follow(self, found: Searched, level: float) -> np.ndarray:
+        """An (n, k) mask of the neighbours whose own neighbours are needed.
 
         It is asked of the candidates, then of the rows that this brought in, up to k times.
         Those rows and the candidates reach `describe` and `judge` as `around`, in row order.
         """
-        return None
+        return np.zeros(found.distances.shape, bool)
+
+    @property
+    def follows(self) -> bool:
+        return type(self).follow is not Method.follow
 
     def describe(self, candidates: Searched, around: Searched, level: float) -> Arrays:
         """What `fit` needs to know, with one entry for each candidate."""
