@@ -67,9 +67,12 @@ def test_python_options_are_checked_too(options, cause):
 
 def test_a_dry_run_prints_the_plan_and_writes_nothing(folder):
     done = command("detect", "t.csv", "-o", "run.zarr", "--dry-run", cwd=folder)
-    assert [
-        line.split()[0] for line in done.stdout.splitlines()
-    ] == ["rows", "tiles", "memory", "scratch"]
+    assert [line.split()[0] for line in done.stdout.splitlines()] == [
+        "rows",
+        "tiles",
+        "memory",
+        "scratch",
+    ]
     plan = outsift.detect(awkward("sorted"), folder / "run.zarr", dry_run=True, chunk_rows=100)
     assert (plan.rows, plan.tiles) == (1200, 12) and not (folder / "run.zarr").exists()
 

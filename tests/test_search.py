@@ -29,6 +29,17 @@ def test_search_matches_brute_force(kind, k):
     np.testing.assert_array_equal(cells.rows[places], rows)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_wild_rows_to_which_all_others_tie(dtype):
+    points = awkward("gaussian", 5000).astype(dtype)
+    points[[9, 70, 900, 4000], [0, 1, 2, 0]] = [1e7, -1e12, 1e15, -1e30]
+    wild, cells = np.array([9, 70, 900, 4000]), cells_of(points)
+    places = search(cells, np.ones(3), points[wild], wild, 10)[1]
+    squared = ((points[wild, None].astype(float) - points) ** 2).sum(axis=2)
+    squared[range(4), wild] = np.inf
+    np.testing.assert_array_equal(cells.rows[places], squared.argsort(kind="stable")[:, :10])
+
+
 def test_two_thousand_columns():
     points = np.random.default_rng(0).normal(size=(300, 2000))
     np.testing.assert_array_equal(nearest(points, 5)[1], brute_force(points, 5)[1])

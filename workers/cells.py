@@ -22,6 +22,7 @@ class Cells(NamedTuple):
     nodes: np.ndarray  # (nodes, 4) int32
     low: np.ndarray  # (nodes, d)
     high: np.ndarray
+    earliest: np.ndarray  # (nodes,) the lowest row number
 
     def points(self, positions: np.ndarray) -> np.ndarray:
         """The values at these positions, with the columns as the last axis."""
@@ -45,13 +46,14 @@ def build(pieces: list[tuple[np.ndarray, np.ndarray]], weights: np.ndarray) -> C
     columns = _columns([points for points, _ in pieces], len(rows))
     nodes = np.empty((2 * len(rows) + 1, 4), np.int32)
     nodes = nodes[: _split(columns, rows, weights, nodes)].copy()
-    low, high = np.zeros((2, len(nodes), len(columns)), columns.dtype)
-    if len(rows):
-        _box(columns, nodes, low, high)
     piles = (nodes[:, LEFT] == 0) & (nodes[:, STOP] - nodes[:, START] > WIDTH)
     for start, stop in nodes[piles, :LEFT].tolist():
         rows[start:stop].sort()
-    return Cells(columns, rows, nodes, low, high)
+    low, high = np.zeros((2, len(nodes), len(columns)), columns.dtype)
+    cells = Cells(columns, rows, nodes, low, high, np.zeros(len(nodes), rows.dtype))
+    if len(rows):
+        _box(cells)
+    return cells
 
 
 def _columns(pieces: list[np.ndarray], count: int) -> np.ndarray:
@@ -182,7 +184,8 @@ def _swap(values: np.ndarray, offset: int, swaps: np.ndarray, count: int) -> Non
 
 
 @kernel
-def _box(columns: np.ndarray, nodes: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+def _box(cells: Cells) -> None:
+    columns, rows, nodes, low, high, earliest = cells
     values, stride = columns.reshape(-1), columns.shape[1]
     for node in range(len(nodes) - 1, -1, -1):  # children come after their parent
         start, left = nodes[node, START], nodes[node, LEFT]
@@ -193,3 +196,7 @@ def _box(columns: np.ndarray, nodes: np.ndarray, low: np.ndarray, high: np.ndarr
                 high[node, j] = max(high[left, j], high[left + 1, j])
             else:
                 low[node, j], high[node, j] = extremes(values, j * stride + start, count)
+        first = min(earliest[left], earliest[left + 1]) if left else rows[start]
+        for i in range(start, start if left else start + count):
+            first = min(first, rows[np.uint64(i)])
+        earliest[node] = first

@@ -19,7 +19,7 @@ def clear(
     # this saves costs more too.
     windows = 2 * k // WIDTH + min(2 * len(weights) ** 2, 256)
     tight, quick = 1 - 4 * margin(cells.columns), weights.astype(cells.columns.dtype)
-    _clear(*cells, leaves, weights, quick, tight, start, radii, k, windows, cleared)
+    _clear(cells, leaves, weights, quick, tight, start, radii, k, windows, cleared)
     return cleared
 
 
@@ -33,11 +33,7 @@ def roughly_near(cells: Cells, leaves: np.ndarray, start: int, scaled: np.ndarra
 
 @kernel
 def _clear(
-    columns: np.ndarray,
-    rows: np.ndarray,
-    nodes: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
+    cells: Cells,
     leaves: np.ndarray,
     weights: np.ndarray,
     quick: np.ndarray,
@@ -48,6 +44,7 @@ def _clear(
     windows: int,
     cleared: np.ndarray,
 ) -> None:
+    columns, rows, nodes, low, high, _ = cells
     query, measured = np.empty((1, len(columns)), columns.dtype), np.empty(WIDTH, columns.dtype)
     for leaf in leaves:
         first, last = nodes[leaf, START], nodes[leaf, STOP]

@@ -21,6 +21,10 @@ from outsift.workers.simd import (
     reaching,
 )
 
+# From a wild row, all others are equally far to within rounding, and its pool fills again and
+# again. After this many times, boxes are tested for it in float64, with ties to the earlier row.
+_MANY_CUTS = 12
+
 
 def search(
     cells: Cells,
@@ -45,7 +49,7 @@ def search(
         slack = 1 + 4 * margin(cells.columns)
         own_rows, quick = own_rows.astype(np.int64), weights.astype(queries.dtype)
         asked = (queries, own_rows, bounds, homes, order)
-        _search(*cells, weights, quick, slack, *asked, squared, positions)
+        _search(cells, weights, quick, slack, *asked, squared, positions)
     return squared, positions
 
 
@@ -86,11 +90,7 @@ def _locate(
 
 @kernel
 def _search(
-    columns: np.ndarray,
-    rows: np.ndarray,
-    nodes: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
+    cells: Cells,
     weights: np.ndarray,
     quick: np.ndarray,
     slack: float,
@@ -103,6 +103,7 @@ def _search(
     positions: np.ndarray,
 ) -> None:
     """Walk the tree with a packet of nearby queries, so that they share each box and cell read."""
+    columns, rows, nodes, low, high, earliest = cells
     k = squared.shape[1]
     packet = np.zeros((len(columns), PACKET), columns.dtype)
     limits = np.zeros(PACKET, columns.dtype)
@@ -111,7 +112,8 @@ def _search(
     # Each query collects rows in a pool, which is cut back to the best k when it is crowded.
     # The last pool is scratch space.
     crowded, room = 2 * k, 2 * k + 2 * WIDTH
-    pooled, tally = np.zeros(PACKET, np.int64), np.zeros(room, np.int32)
+    pooled, cuts = np.zeros(PACKET, np.int64), np.zeros(PACKET, np.int64)
+    tally = np.zeros(room, np.int32)
     pool, places = np.zeros((PACKET + 1) * room), np.zeros((PACKET + 1) * room, np.int32)
     for first in range(0, len(order), PACKET):
         lanes = min(PACKET, len(order) - first)
@@ -120,12 +122,21 @@ def _search(
             for j in range(len(columns)):
                 packet[j, lane] = queries[q, j]
             guess = _first_bound(columns, len(rows), homes[q], queries, q, quick, measured, k)
-            limits[lane], pooled[lane] = min(guess, bounds[q]) * slack + TINY, 0
-        stack[0], pending = 0, 1
+            limits[lane] = min(guess, bounds[q]) * slack + TINY
+            pooled[lane] = cuts[lane] = 0
+        stack[0], pending, blurred = 0, 1, 0
         while pending:
             pending -= 1
             node = stack[pending]
             active = reaching(packet, limits, low, high, node, quick) & first_lanes(lanes)
+            doubtful = active & blurred
+            while doubtful:
+                lane = lowest_lane(doubtful)
+                doubtful &= doubtful - 1
+                q, worst = order[first + lane], lane * room + k - 1
+                gap = _squared_to_box(low, high, node, queries, q, weights)
+                if (gap, earliest[node]) > (pool[worst], rows[places[worst]]):
+                    active &= ~(1 << lane)
             left = nodes[node, LEFT]
             if active and left:
                 column = nodes[node, COLUMN]
@@ -133,9 +144,9 @@ def _search(
                 stack[pending], stack[pending + 1] = left + 1 - side, left + side
                 pending += 2
                 continue
-            start = np.int64(nodes[node, START])
-            # Of a pile of copies only the first rows can be anyone's neighbours.
-            stop = min(nodes[node, STOP], start + max(WIDTH, k + 1))
+            start, stop = np.int64(nodes[node, START]), np.int64(nodes[node, STOP])
+            if stop - start > WIDTH:  # Only the first of a pile of copies can be neighbours.
+                stop = min(stop, start + k + 1)
             while active:
                 lane = lowest_lane(active)
                 active &= active - 1
@@ -153,6 +164,8 @@ def _search(
                     if end - base >= crowded:
                         end = base + _keep_best(pool, places, base, end - base, rows, k, tally)
                         limits[lane] = min(limits[lane], pool[end - 1] * slack + TINY)
+                        cuts[lane] += 1
+                        blurred |= (cuts[lane] > _MANY_CUTS) << lane
                 pooled[lane] = end - base
         for lane in range(lanes):
             q, base = order[first + lane], lane * room
@@ -202,6 +215,19 @@ def _squared(
 
 
 @inline
+def _squared_to_box(
+    low: np.ndarray, high: np.ndarray, box: int, queries: np.ndarray, q: int, weights: np.ndarray
+) -> float:
+    """`_squared` to the box's nearest point. It rounds alike, so no row inside comes closer."""
+    total = 0.0
+    for j in range(len(weights)):
+        value = np.float64(min(max(queries[q, j], low[box, j]), high[box, j]))
+        step = (value - np.float64(queries[q, j])) * weights[j]
+        total += step * step
+    return total
+
+
+@inline
 def _keep_best(
     pool: np.ndarray,
     places: np.ndarray,
@@ -218,7 +244,7 @@ def _keep_best(
     scratch, ties = len(pool) - len(tally), 0
     for n in range(count):
         tally[n] = 0
-    for n in range(count):
+    for n in range(count - 1, -1, -1):
         distance, last = pool[np.uint64(base + n)], -1
         for at in range(0, count, WIDTH):
             last += count_lanes(at_most(pool, base + at, distance) & first_lanes(count - at))
