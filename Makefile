@@ -12,7 +12,7 @@ demo: .venv/ready
 	$(BIN)/outsift demo
 
 test: .venv/ready
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # Slurm, an S3 server and a browser. The script installs what is missing.
 test-services: .venv/ready

@@ -108,7 +108,8 @@ def _tidying(store: Store, fresh: bool) -> Iterator[None]:
     try:
         yield
     except InputError:
-        if fresh:
+        # A later complaint, such as a read that timed out, must not cost the work done.
+        if fresh and not any(name.startswith("partition-") for name in store.stages.names()):
             store.discard()
         raise
     except OSError as error:

@@ -20,31 +20,31 @@ class ArrayPiece(Piece):
     path: str
     rows: int
     start: int
-    open: Callable[[str], ArrayFile]
+    # Opened once: NumPy parses a header with `ast`, which Python 3.11 cannot run on two threads.
+    file: ArrayFile
 
     def numbers(self, names: Sequence[str], batch_rows: int) -> Iterator[np.ndarray]:
-        file = self.open(self.path)
-        for start, stop in self._spans(file, batch_rows):
-            columns = file.read(start, stop, names)
+        for start, stop in self._spans(batch_rows):
+            columns = self.file.read(start, stop, names)
             if isinstance(columns, np.ndarray) and columns.dtype.kind in "biuf":
                 yield columns.T
             else:
                 yield to_matrix([to_numpy(to_arrow(column)) for column in columns])
 
     def records(self, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
-        file = self.open(self.path)
-        for start, stop in self._spans(file, batch_rows):
-            yield _records(file, start, stop, slice(None), schema)
+        for start, stop in self._spans(batch_rows):
+            yield _records(self.file, start, stop, slice(None), schema)
 
     def take(self, schema: pa.Schema, wanted: Wanted) -> Iterator[pa.Table]:
-        file = self.open(self.path)
-        for start, stop in self._spans(file, search_rows(schema)):
+        for start, stop in self._spans(search_rows(schema)):
             rows = wanted.advance(stop - start)
             if len(rows):
-                yield _records(file, start + rows[0], start + rows[-1] + 1, rows - rows[0], schema)
+                yield _records(
+                    self.file, start + rows[0], start + rows[-1] + 1, rows - rows[0], schema
+                )
 
-    def _spans(self, file: ArrayFile, rows: int) -> Iterator[tuple[int, int]]:
-        return _cut(self.start, self.start + self.rows, rows, file.chunk_rows)
+    def _spans(self, rows: int) -> Iterator[tuple[int, int]]:
+        return _cut(self.start, self.start + self.rows, rows, self.file.chunk_rows)
 
 
 def _cut(start: int, stop: int, rows: int, chunk_rows: int) -> Iterator[tuple[int, int]]:
@@ -82,7 +82,7 @@ class ArrayReader:
     def pieces(self, rows: int) -> Iterator[Piece]:
         for file in self._files:
             for start, stop in _cut(0, file.rows, rows, file.chunk_rows):
-                yield ArrayPiece(file.path, stop - start, start, self._kind)
+                yield ArrayPiece(file.path, stop - start, start, file)
 
 
 def _schema(file: ArrayFile) -> pa.Schema:
