@@ -1,5 +1,6 @@
 """The stages in order. Read this first: it follows a row from the input to its score."""
 
+import itertools
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from outsift.stages import (
     flag,
     follow,
     grid,
+    keep,
     learn,
     partition,
     plan,
@@ -40,26 +42,19 @@ def detect(
     require_rows(scanned.complete, settings)
     layout = plan.run(job, scanned, scaled=settings.scale == "robust")
 
-    # The papers' scorers see only the rows that DOM's grid keeps.
-    dropping = (
-        dom.run(job, scanned, layout) if settings.paper and settings.filter == "dom" else None
-    )
-    if settings.paper:
-        _require_paper_rows(job, dropping.kept if dropping else scanned.complete, layout, settings)
+    dropping = _as_published(job, scanned, layout, settings) if settings.paper else None
     index = grid.run(job, layout, partition.run(job, scanned, layout, dropping))
     probes = probe.run(job, index, settings.k)
 
     job.depend_on(result.name)
     skipping = dom.run(job, scanned, layout) if settings.filter == "dom" and not dropping else None
     options, wanted = MethodOptions(**settings.part(MethodOptions)), _wanted(scanned, settings)
-    attempt = 0
-    while True:
+    for attempt in itertools.count():
         model = learn.run(job, index, probes, options, wanted, attempt)
         pages, filtered = filter.run(job, index, model, settings.filter == "adaptive", skipping)
         chains, candidates = follow.run(job, index, model, pages, new=False)
         if candidates >= (wanted or 0) or model.level == -float("inf"):
             break
-        attempt += 1
 
     model = score.fit(job, layout, model, chains, candidates)
     scored = score.judge(job, layout, model, chains)
@@ -112,7 +107,12 @@ def _wanted(scanned: scan.Scan, settings: Settings) -> int | None:
     return max(1, round(settings.share * scanned.complete)) if settings.share else settings.top
 
 
-def _require_paper_rows(job: Job, kept: int, layout: plan.Plan, settings: Settings) -> None:
+def _as_published(
+    job: Job, scanned: scan.Scan, layout: plan.Plan, settings: Settings
+) -> dom.Dom | None:
+    """The papers' scorers see only the rows that DOM's grid keeps, and all of those at once."""
+    dropping = dom.run(job, scanned, layout) if settings.filter == "dom" else None
+    kept = dropping.kept if dropping else scanned.complete
     if kept <= settings.k:
         raise InputError(
             f"DOM's grid keeps {kept} rows, too few for k = {settings.k}. Try --filter none."
@@ -120,6 +120,7 @@ def _require_paper_rows(job: Job, kept: int, layout: plan.Plan, settings: Settin
     needed = budget.memory_for_paper(kept, layout.used, settings.method)
     remedy = f"--paper fits the method on all {kept:,} kept rows at once; the default does not."
     budget.require_memory(needed, job.executor.resources, remedy)
+    return dropping
 
 
 def _finish(
@@ -134,13 +135,13 @@ def _finish(
     new: bool,
 ) -> Attributes:
     table = scanned.input
-    written = write.scores(job, scanned, layout, model, estimates, flags, result, new)
-    value_pages = write.values(job, table, layout, written, result)
-    facts = write.model(job, layout, model, result)
+    written = write.run(job, scanned, layout, model, estimates, flags, result, new)
+    value_pages = keep.values(job, table, layout, written, result)
+    facts = keep.model(job, layout, model, result)
     columns = [table.columns[j] for j in facts["used"]]
     return {
         "columns": columns,
-        "constant": [name for name in table.columns if name not in set(columns)],
+        "constant": sorted(set(table.columns) - set(columns), key=table.columns.index),
         "counts": {
             "rows": table.rows,
             "skipped": table.rows - scanned.complete,

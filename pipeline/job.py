@@ -144,11 +144,11 @@ class Job:
 def _sort_letters(senders: Stage, route: Route, hop: int) -> dict[int, Inbox]:
     inboxes: dict[int, Inbox] = {}
     for sender, result in zip(senders.numbers, senders.results, strict=True):
-        for slot, count in result["letters"]:
+        for slot, count, rows in result["letters"]:
             inbox = inboxes.setdefault(
                 route.next_place(hop, sender, slot), Inbox(senders.group, [])
             )
-            inbox.letters.append((sender, slot, count))
+            inbox.letters.append((sender, slot, count, rows))
     return inboxes
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from outsift.storage.group import Group
+from outsift.storage.inputs.part import group_by_rows
 from outsift.storage.letters import declare_letters, letter_url, read_letter, write_letter
 from outsift.workers.grouping import group
 
@@ -48,6 +49,7 @@ class Outbox:
         self._waiting: dict[int, list[Letter]] = defaultdict(list)
         self._held = 0
         self._counts: dict[int, int] = defaultdict(int)
+        self._rows: dict[int, int] = defaultdict(int)
         self.bytes = 0
 
     def send(self, receivers: np.ndarray, /, **arrays: np.ndarray) -> None:
@@ -60,17 +62,18 @@ class Outbox:
         starts, grouped = group(slots, route.radix, list(arrays.values()))
         for slot in np.flatnonzero(np.diff(starts)).tolist():
             rows = slice(starts[slot], starts[slot + 1])
+            self._rows[slot] += int(rows.stop - rows.start)
             self._waiting[slot].append(dict(zip(arrays, (a[rows] for a in grouped), strict=True)))
         self._held += sum(array.nbytes for array in grouped)
         if self._held > route.buffer:
             self._flush()
 
-    def close(self) -> list[tuple[int, int]]:
-        """Write what is left. Returns each slot that has letters, with their number."""
+    def close(self) -> list[tuple[int, int, int]]:
+        """Write what is left. Returns each slot that has letters, with their number and rows."""
         self._flush()
         if self._counts:
             declare_letters(self._sender, self._route.radix, max(self._counts.values()))
-        return list(self._counts.items())
+        return [(slot, count, self._rows[slot]) for slot, count in self._counts.items()]
 
     def _flush(self) -> None:
         for slot, letters in self._waiting.items():
@@ -86,14 +89,19 @@ class Inbox:
     """The letters that a stage wrote for one task."""
 
     stage: Group
-    letters: list[tuple[int, int, int]]  # a sender, its slot for this task, and how many
+    letters: list[tuple[int, int, int, int]]  # a sender, its slot, how many, and their rows
 
     def urls(self) -> list[str]:
         return [
             letter_url(self.stage / sender, slot, number)
-            for sender, slot, count in self.letters
+            for sender, slot, count, _ in self.letters
             for number in range(count)
         ]
+
+    def split(self, rows: int) -> list["Inbox"]:
+        """Inboxes of about this many rows, for work that need not see them all together."""
+        runs = group_by_rows([letters[-1] for letters in self.letters], rows)
+        return [Inbox(self.stage, self.letters[run]) for run in runs]
 
 
 def batches(urls: list[str], size: int) -> Iterator[Letter]:

@@ -14,7 +14,7 @@ try:
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
-        "outsift.sklearn needs scikit-learn 1.6 or newer: pip install 'outsift[sklearn]'"
+        "outsift.sklearn needs scikit-learn 1.6 or newer: pip install scikit-learn"
     ) from error
 
 

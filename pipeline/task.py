@@ -46,23 +46,22 @@ class Task:
         Dask can run a task twice, even at the same time, and the first to finish deletes the
         other's input. Both would write the same bytes.
         """
+        started = time.perf_counter()
         if self.group.attributes() is None:
             try:
                 self._complete(work, args)
             except DamagedRunError:
                 if self.group.attributes() is None:
                     raise
-        return dict(self.group.record()["result"])
+        return {**self.group.record()["result"], "seconds": time.perf_counter() - started}
 
     def _complete(self, work: Callable[..., Result], args: tuple) -> None:
-        started = time.perf_counter()
         output = work(self, *args)
         arrays = {name: output.pop(name) for name in list(output) if _is_array(output[name])}
         if self._outbox:
             output["letters"] = self._outbox.close()
             self.bytes += self._outbox.bytes
         output["bytes"] = self.bytes + sum(array.nbytes for array in arrays.values())
-        output["seconds"] = time.perf_counter() - started
         self.group.save(arrays, result=output)
         files.delete(self._letters)
         for group in self._consumed:

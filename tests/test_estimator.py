@@ -66,4 +66,4 @@ def test_a_bad_contamination_is_named():
 def test_without_scikit_learn_the_error_says_what_to_install():
     script = "import sys; sys.modules['sklearn'] = None; import outsift.sklearn"
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "pip install 'outsift[sklearn]'" in result.stderr
+    assert "pip install scikit-learn" in result.stderr

@@ -7,7 +7,7 @@ import numpy as np
 from outsift.workers.cells import Cells
 from outsift.workers.jit import kernel
 from outsift.workers.methods.base import Searched
-from outsift.workers.search import search
+from outsift.workers.simd import TINY
 from outsift.workers.space import Space
 
 
@@ -19,10 +19,12 @@ class Found(NamedTuple):
     nearby: np.ndarray  # (n, k, d) the neighbours' points; (n, k, 0) when not needed
 
     @classmethod
-    def empty(cls, k: int, width: int) -> "Found":
-        rows, neighbours = np.zeros(0, np.int64), np.zeros((0, k), np.int64)
+    def unsearched(cls, rows: np.ndarray, points: np.ndarray, radii: np.ndarray, k: int) -> "Found":
+        """Rows known to have k others within `radii`. Stand-ins just beyond give way to those."""
+        squared = np.repeat(radii[:, None] ** 2 * (1 + 1e-9) + TINY, k, axis=1)
+        nearby = np.zeros((len(rows), k, points.shape[1]), points.dtype)
         return cls(
-            rows, np.zeros((0, width)), np.zeros((0, k)), neighbours, np.zeros((0, k, width))
+            rows.astype(np.int64), points, squared, np.zeros_like(squared, rows.dtype), nearby
         )
 
     def take(self, which: np.ndarray) -> "Found":
@@ -58,18 +60,6 @@ def look_up(
     known = cells.rows if len(cells.rows) else np.zeros(1, cells.rows.dtype)
     nearby = cells.points(positions) if with_points else np.zeros((*squared.shape, 0), points.dtype)
     return Found(rows.astype(np.int64), points, squared, known[positions], nearby)
-
-
-def search_points(
-    cells: Cells,
-    weights: np.ndarray,
-    rows: np.ndarray,
-    points: np.ndarray,
-    k: int,
-    with_points: bool = True,
-) -> Found:
-    """Search these rows of the table in one tile."""
-    return look_up(cells, rows, points, *search(cells, weights, points, rows, k), with_points)
 
 
 def join(tables: list[Found]) -> Found:

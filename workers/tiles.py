@@ -41,7 +41,7 @@ class Tiles(NamedTuple):
         self, points: np.ndarray, bounds: np.ndarray, weights: np.ndarray, home: int
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Batches of pairs: a point's place, and a tile besides `home` within its squared bound."""
-        if self.size == 1:
+        if self.size == 1 and home == 0:
             return
         points, bounds, start = np.array(points, np.float64), np.array(bounds), 0
         while start < len(points):

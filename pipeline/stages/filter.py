@@ -32,8 +32,10 @@ def run_new(
     job: Job, index: Index, model: Model, inboxes: list[Inbox]
 ) -> tuple[list[Group], list[Inbox]]:
     """New rows are all searched in full, so that no score depends on its batch."""
-    route = index.plan.route(index.plan.tile_count, index.plan.chunks)
-    stage = job.stage("search", _search_new, [(index, model, inbox, route) for inbox in inboxes])
+    size = index.plan.chunk_rows
+    shares = [(tile, share) for tile, inbox in enumerate(inboxes) for share in inbox.split(size)]
+    route = index.plan.route(len(shares), index.plan.chunks)
+    stage = job.stage("search", _search_new, [(index, model, *share, route) for share in shares])
     return _gathered(job, index, model, stage, new=True), job.deliver("search", stage, route)
 
 
@@ -68,11 +70,13 @@ def _filter(
     return {**pager.close(), "rows_in": len(scores), "searched": len(remaining)}
 
 
-def _search_new(task: Task, index: Index, model: Model, inbox: Inbox, route: Route) -> Result:
-    plan, pager = index.plan, Pager(task, index.plan.page_bytes, model.method().follows)
-    outbox, step, screen, count = task.outbox(route), plan.batch_rows(model.options.k), None, 0
+def _search_new(
+    task: Task, index: Index, model: Model, tile: int, inbox: Inbox, route: Route
+) -> Result:
+    plan, screen, outbox = index.plan, _screen(index, model, tile), task.outbox(route)
+    pager = Pager(task, plan.page_bytes, screen.method.follows)
+    step, count = plan.batch_rows(model.options.k), 0
     for batch in task.read(inbox, plan.buffer):
-        screen = screen or _screen(index, model, task.number)
         order = screen.in_cell_order(batch["points"])
         for start in range(0, len(order), step):
             places = order[start : start + step]
@@ -80,6 +84,6 @@ def _search_new(task: Task, index: Index, model: Model, inbox: Inbox, route: Rou
             scores, found, exact = screen.settle(rows, points, exact=True, new=True)
             status = np.full(len(rows), SCORED, np.uint8)
             outbox.send(rows // plan.chunk_rows, rows=rows, score=scores, status=status)
-            pager.add(task.number, found, exact)
+            pager.add(tile, found, exact)
         count += len(order)
     return {**pager.close(), "rows_in": count}

@@ -8,11 +8,12 @@ from outsift.job import Job
 from outsift.stages import gather
 from outsift.stages.grid import Index
 from outsift.stages.learn import Model
-from outsift.stages.pages import Pager, drafts_by_task, load
+from outsift.stages.pages import NOWHERE, Pager, drafts_by_task, load
 from outsift.storage.group import Group
 from outsift.task import Result, Task
-from outsift.workers.found import Found, join, search_points
+from outsift.workers.found import Found, join
 from outsift.workers.methods.base import Method, Searched
+from outsift.workers.search import nearest
 from outsift.workers.space import Space
 
 
@@ -72,9 +73,19 @@ def _follow(task: Task, index: Index, model: Model, chain: Chain) -> Result:
     wanted = method.follow(last.searched(space, chain.new and first), model.level)
     rows, places = np.unique(last.neighbours[wanted], return_index=True)
     fresh = ~np.isin(rows, chain.around(space, candidates).rows)
-    rows, points = rows[fresh], last.nearby[wanted][places[fresh]]
-    homes, pager = index.plan.tiles().route(points, rows), Pager(task, index.plan.page_bytes)
-    for tile in np.unique(homes).tolist():
-        asked = (rows[homes == tile], points[homes == tile], model.options.k)
-        pager.add(tile, search_points(index.cells(tile), space.weights, *asked))
+    places, pager = places[fresh], Pager(task, index.plan.page_bytes)
+    points, k = last.nearby[wanted][places], model.options.k
+    if chain.new and first:
+        radii = _radii_from_sample(
+            space.scaled(model.sample.array("points")), space.scaled(points), k
+        )
+    else:  # The row that led here and its other neighbours are k rows within this distance.
+        distances = np.sqrt(last.squared)
+        radii = (distances + distances[:, -1:])[wanted][places]
+    pager.add(NOWHERE, Found.unsearched(rows[fresh], points, radii, k))
     return {**pager.close(), "rows_in": len(last.rows)}
+
+
+def _radii_from_sample(sample: np.ndarray, points: np.ndarray, k: int) -> np.ndarray:
+    # One of the sampled rows may be the row itself, and centring has rounded them all.
+    return nearest(sample, k + 1, points)[0][:, -1] + 1e-12 * np.abs(points).sum(axis=1)

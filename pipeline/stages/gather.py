@@ -5,7 +5,7 @@ import numpy as np
 from outsift.job import Job
 from outsift.mail import Inbox, Route
 from outsift.stages.grid import Index
-from outsift.stages.pages import Draft, load
+from outsift.stages.pages import NOWHERE, Draft, load
 from outsift.stages.plan import Plan
 from outsift.storage.group import Group
 from outsift.task import Result, Task
@@ -19,7 +19,7 @@ def run(
     """One page for each bundle of drafts, with neighbours from all rows."""
     plan = index.plan
     answers: list[Inbox | None] = [None] * len(bundles)
-    if bundles and plan.tile_count > 1:
+    if bundles and (plan.tile_count > 1 or bundles[0][0].tile == NOWHERE):
         out, back = (
             plan.route(len(bundles), plan.tile_count),
             plan.route(plan.tile_count, len(bundles)),

@@ -9,10 +9,12 @@ from outsift.storage.group import Group
 from outsift.task import Result, Task
 from outsift.workers.found import Found, join
 
+NOWHERE = -1
+
 
 @dataclass(frozen=True)
 class Draft:
-    """A page whose rows have been searched in one tile only."""
+    """A page whose rows have been searched in one tile only, or NOWHERE yet."""
 
     page: Group
     tile: int

@@ -7,8 +7,9 @@ from outsift.stages.grid import Index
 from outsift.stages.pages import Pager, bundled
 from outsift.storage.group import Group
 from outsift.task import Result, Task
-from outsift.workers.found import search_points
+from outsift.workers.found import look_up
 from outsift.workers.sampling import sample
+from outsift.workers.search import search
 
 
 def run(job: Job, index: Index, k: int) -> list[Group]:
@@ -22,7 +23,6 @@ def _probe(task: Task, index: Index, k: int) -> Result:
     places = sample(cells.rows, probe_count(index.rows, plan.used), index.rows)
     pager = Pager(task, plan.page_bytes)
     rows, points = cells.rows[places], cells.points(places)
-    pager.add(
-        task.number, search_points(cells, plan.space().weights, rows, points, k, with_points=False)
-    )
+    found = search(cells, plan.space().weights, points, rows, k)
+    pager.add(task.number, look_up(cells, rows, points, *found, with_points=False))
     return {**pager.close(), "rows_in": len(cells.rows)}

@@ -43,7 +43,8 @@ def _describe(task: Task, plan: Plan, model: Model, chain: Chain, size: int, cou
 
 def _fit(task: Task, plan: Plan, model: Model, pages: list[Group], count: int) -> Result:
     method = model.method()
-    nobody = Found.empty(model.options.k, plan.used).searched(plan.space())
+    none = np.zeros(0, np.int64), np.zeros((0, plan.used)), np.zeros(0)
+    nobody = Found.unsearched(*none, model.options.k).searched(plan.space())
     blank = {**method.describe(nobody, nobody, model.level), "rows": nobody.rows}
     described = joined([blank, *(page.load() for page in pages)])
     order = np.argsort(described["rows"])
