@@ -135,7 +135,10 @@ def memory(data: Path) -> None:
 
 
 def workers(data: Path) -> None:
-    """Serial time is what the stages take beyond their tasks' time, and the time between them."""
+    """With one worker, time outside any task is the client's and the scheduler's.
+
+    With two, it also holds the wait for each stage's last task.
+    """
     header("100M x 3", "Whole process", "From the first stage on", "Outside any task")
     table = tables.make(data, 100 * M, 3, "mixture")
     for count in (1, 2):
