@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import traceback
 from collections.abc import Iterator
 
 
@@ -17,4 +18,13 @@ def silenced(prefix: str = "distributed") -> Iterator[None]:
         for handler in logging.getLogger("distributed").handlers:
             handler.addFilter(passes)
             stack.callback(handler.removeFilter, passes)
+        tornado = logging.getLogger("tornado.application")
+        tornado.addFilter(keep := lambda record: not _raised_by_bokeh(record))
+        stack.callback(tornado.removeFilter, keep)
         yield
+
+
+def _raised_by_bokeh(record: logging.LogRecord) -> bool:
+    """Bokeh 3.10 fails an assertion when the dashboard stops while a browser still shows it."""
+    frames = traceback.walk_tb(record.exc_info[2] if record.exc_info else None)
+    return any(frame.f_globals.get("__name__", "").startswith("bokeh.") for frame, _ in frames)
