@@ -12,15 +12,16 @@ def silenced(prefix: str = "distributed") -> Iterator[None]:
 
     # Filters, unlike levels, can be undone in any order by runs in several threads.
     def passes(record: logging.LogRecord) -> bool:
-        return not record.name.startswith(prefix)
+        return not (record.name.startswith(prefix) or _raised_by_bokeh(record))
 
     with contextlib.ExitStack() as stack:
-        for handler in logging.getLogger("distributed").handlers:
-            handler.addFilter(passes)
-            stack.callback(handler.removeFilter, passes)
-        tornado = logging.getLogger("tornado.application")
-        tornado.addFilter(keep := lambda record: not _raised_by_bokeh(record))
-        stack.callback(tornado.removeFilter, keep)
+        handlers = {
+            h for name in ("distributed", "bokeh") for h in logging.getLogger(name).handlers
+        }
+        # Tornado's logger has no handler of Dask's.
+        for gate in (*handlers, logging.getLogger("tornado.application")):
+            gate.addFilter(passes)
+            stack.callback(gate.removeFilter, passes)
         yield
 
 
