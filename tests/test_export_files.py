@@ -56,10 +56,19 @@ def test_a_parquet_copy_keeps_pandas_types_and_index(tmp_path):
 def test_formulas_stay_text(tmp_path):
     formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1"]
     plain = ["-5", "-1,5", "a=b", ""]
-    table = pa.table({"=name": pa.array(formulas + plain).dictionary_encode()})
+    table = pa.table({"=name": pa.array(formulas + plain).dictionary_encode(), "n": range(10)})
     assert write_table(tmp_path / "out.csv", [table]).guarded == 7
     expected = ["'" + cell for cell in ["=name", *formulas]] + plain
-    assert cells(tmp_path / "out.csv") == [[cell] for cell in expected]
+    assert [line[0] for line in cells(tmp_path / "out.csv")] == expected
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_csv_floats_read_back_exactly(tmp_path, dtype):
+    bits = np.random.default_rng(0).bytes(80_000)
+    values = np.append(np.frombuffer(bits, dtype), np.array([np.inf, -np.inf, 0, 1], dtype))
+    write_table(tmp_path / "out.csv", [pa.table({"x": values, "n": range(len(values))})])
+    written = [float(line[0]) for line in cells(tmp_path / "out.csv")[1:]]
+    np.testing.assert_array_equal(np.array(written, dtype), values)
 
 
 def test_nested_and_binary_columns(tmp_path):

@@ -8,8 +8,10 @@ import numpy as np
 from outsift.workers.cells import START, STOP, Cells
 from outsift.workers.clearing import clear, roughly_near
 from outsift.workers.found import Found, look_up
+from outsift.workers.grouping import group
 from outsift.workers.methods.base import Method
 from outsift.workers.search import locate, search
+from outsift.workers.simd import PACKET
 from outsift.workers.space import Space
 from outsift.workers.tiles import Tiles
 
@@ -67,9 +69,10 @@ class Screen:
         found = look_up(self.cells, rows[rest], points[rest], squared[rest], positions[rest])
         return np.where(done, self.method.ordinary(near, far), 0), found, ~crossing[rest]
 
-    def in_cell_order(self, points: np.ndarray) -> np.ndarray:
-        """An order for new points in which those searched together lie close together."""
-        return np.argsort(locate(self.cells, points))
+    def in_cell_order(self, rows: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
+        """New rows and their points, so that those searched together lie close together."""
+        keys = locate(self.cells, points) // PACKET
+        return group(keys, len(self.cells.rows) // PACKET + 1, [rows, points])[1]
 
     def _crossing(self, points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         crossing = np.zeros(len(points), bool)

@@ -24,6 +24,7 @@ from outsift.workers.simd import (
 # From a wild row, all others are equally far to within rounding, and its pool fills again and
 # again. After this many times, boxes are tested for it in float64, with ties to the earlier row.
 _MANY_CUTS = 12
+_STRETCH = 256  # queries located together
 
 
 def search(
@@ -55,7 +56,7 @@ def search(
 
 def locate(cells: Cells, queries: np.ndarray) -> np.ndarray:
     """The middle, in cell order, of the cell that each query falls into."""
-    return _locate(cells.nodes, cells.low, cells.high, queries)
+    return _locate(cells.nodes, cells.high, queries)
 
 
 def nearest(
@@ -71,20 +72,24 @@ def nearest(
 
 
 @kernel
-def _locate(
-    nodes: np.ndarray, low: np.ndarray, high: np.ndarray, queries: np.ndarray
-) -> np.ndarray:
-    homes, node = np.empty(len(queries), np.int64), 0
-    for q in range(len(queries)):
-        inside = True  # the last query's cell, as is usual
-        for j in range(queries.shape[1]):
-            inside &= (low[node, j] <= queries[q, j]) & (queries[q, j] <= high[node, j])
-        if not inside:
-            node = 0
-        while nodes[node, LEFT]:
-            left, column = nodes[node, LEFT], nodes[node, COLUMN]
-            node = left + (queries[q, column] > high[left, column])
-        homes[q] = (np.int64(nodes[node, START]) + nodes[node, STOP]) // 2
+def _locate(nodes: np.ndarray, high: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    homes, moving = np.zeros(len(queries), np.int64), np.empty(_STRETCH, np.uint64)
+    # Taking many queries down one level at a time lets their loads overlap.
+    for start in range(0, len(queries), _STRETCH):
+        count = min(_STRETCH, len(queries) - start)
+        for i in range(count):
+            moving[i] = start + i
+        while count and nodes[0, LEFT]:
+            count, before = 0, count
+            for i in range(before):
+                q = moving[i]
+                node = np.uint64(homes[q])
+                left, column = np.uint32(nodes[node, LEFT]), np.uint32(nodes[node, COLUMN])
+                node = np.uint64(left + np.uint32(queries[q, column] > high[left, column]))
+                homes[q], moving[np.uint64(count)] = node, q
+                count += nodes[node, LEFT] != 0
+    for q in range(len(homes)):
+        homes[q] = (np.int64(nodes[homes[q], START]) + nodes[homes[q], STOP]) // 2
     return homes
 
 

@@ -77,13 +77,12 @@ def _search_new(
     pager = Pager(task, plan.page_bytes, screen.method.follows)
     step, count = plan.batch_rows(model.options.k), 0
     for batch in task.read(inbox, plan.buffer):
-        order = screen.in_cell_order(batch["points"])
-        for start in range(0, len(order), step):
-            places = order[start : start + step]
-            rows, points = batch["rows"][places], batch["points"].take(places, axis=0)
-            scores, found, exact = screen.settle(rows, points, exact=True, new=True)
-            status = np.full(len(rows), SCORED, np.uint8)
-            outbox.send(rows // plan.chunk_rows, rows=rows, score=scores, status=status)
+        rows, points = screen.in_cell_order(batch["rows"], batch["points"])
+        scores, status = np.empty(len(rows)), np.full(len(rows), SCORED, np.uint8)
+        for start in range(0, len(rows), step):
+            some = slice(start, start + step)
+            scores[some], found, exact = screen.settle(rows[some], points[some], True, new=True)
             pager.add(tile, found, exact)
-        count += len(order)
+        outbox.send(rows // plan.chunk_rows, rows=rows, score=scores, status=status)
+        count += len(rows)
     return {**pager.close(), "rows_in": count}
