@@ -14,6 +14,7 @@ import pytest
 import xarray as xr
 import zarr
 
+import outsift
 from outsift.storage.errors import InputError
 from outsift.storage.inputs import is_table, open_source, spool
 from outsift.storage.options import ReadOptions
@@ -126,6 +127,29 @@ def test_hive_partitions_and_a_pandas_index_are_carried(tmp_path):
         "year": [2020, 2021, 2021],
     }
     assert numbers(opened(tmp_path / "t", columns=("year",))).tolist() == [[2020], [2021], [2021]]
+
+
+def test_a_wide_row_group_is_read_in_bands_to_the_same_result(tmp_path):
+    values = np.random.default_rng(0).normal(size=(3000, 70))
+    values[:, :30] = values[:, :30].astype(np.float32)  # One band is stored as float32.
+    table = pa.table({f"x{j}": column for j, column in enumerate(values.T)})
+    table = table.append_column("pair", pa.array([{"a": n, "b": str(n)} for n in range(3000)]))
+    pq.write_table(table, tmp_path / "t.parquet")
+    assert len(opened(tmp_path / "t.parquet").parts(1000)[0].split_columns()) == 3
+    banded = outsift.detect(tmp_path / "t.parquet", top=50, chunk_rows=1000).outliers()
+    whole = outsift.detect(values, top=50).outliers()
+    for name in ("outsift_row", "outsift_score"):
+        assert banded[name].tolist() == whole[name].tolist()
+    expected = table.take(banded["outsift_row"].tolist()).to_pydict()
+    assert banded[table.column_names].to_dict("list") == expected
+
+
+def test_more_rows_of_a_wide_row_group_than_are_held_at_once(tmp_path):
+    values = np.random.default_rng(0).integers(100, size=(1000, 9000), dtype=np.int8)
+    table = pa.table({f"x{j}": column for j, column in enumerate(values)})
+    pq.write_table(table, tmp_path / "t.parquet")
+    (part,), positions = opened(tmp_path / "t.parquet").parts(9000), np.arange(1, 9000, 2)
+    assert pa.concat_tables(part.take(positions)).equals(table.take(positions))
 
 
 def test_files_with_other_column_orders_and_types(tmp_path):

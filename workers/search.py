@@ -126,7 +126,8 @@ def _search(
             q = order[first + lane]
             for j in range(len(columns)):
                 packet[j, lane] = queries[q, j]
-            guess = _first_bound(columns, len(rows), homes[q], queries, q, quick, measured, k)
+            need = k + (own_rows[q] >= 0)
+            guess = _first_bound(columns, len(rows), homes[q], queries, q, quick, measured, need)
             limits[lane] = min(guess, bounds[q]) * slack + TINY
             pooled[lane] = cuts[lane] = 0
         stack[0], pending, blurred = 0, 1, 0
@@ -187,9 +188,9 @@ def _first_bound(
     q: int,
     quick: np.ndarray,
     measured: np.ndarray,
-    k: int,
+    need: int,
 ) -> float:
-    """A squared distance within which more than k of the rows around `home` lie."""
+    """A squared distance within which `need` of the rows around `home` lie."""
     size = len(measured)
     if count < size:
         return np.inf
@@ -202,7 +203,7 @@ def _first_bound(
         middle, inside = (least + most) / 2, 0
         for at in range(0, size, WIDTH):
             inside += count_lanes(at_most(measured, at, middle))
-        least, most = (least, middle) if inside > k else (middle, most)
+        least, most = (least, middle) if inside >= need else (middle, most)
     return most
 
 

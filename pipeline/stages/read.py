@@ -18,13 +18,14 @@ from outsift.task import Result, Task
 
 @dataclass(frozen=True)
 class Block:
-    origin: Part | Group
+    origin: Part | list[Group]  # a stored copy has a group for each band of columns
     start: int  # the number of its first row
     rows: int
 
     def numbers(self) -> np.ndarray:
-        if isinstance(self.origin, Group):
-            return self.origin.array("numbers")
+        if isinstance(self.origin, list):
+            bands = [band.array("numbers") for band in self.origin]
+            return bands[0] if len(bands) == 1 else np.hstack(bands)
         batches = list(self.origin.numbers(self.rows))
         if list(map(len, batches)) != [self.rows]:
             raise InputError(f"{self.origin.paths[0]} changed while it was being read.")
@@ -46,16 +47,20 @@ class Input:
 
 def run(job: Job, source: Source, chunk_rows: int) -> Input:
     parts = source.parts(chunk_rows)
-    direct = [source.counted and part.estimated_rows <= 1.5 * chunk_rows for part in parts]
-    copies = {n: (part, chunk_rows) for n, part in enumerate(parts) if not direct[n]}
+    copies: list[tuple[Part, int]] = []
+    tasks: list[range] = []  # that copy each part
+    for part in parts:
+        direct = source.counted and part.estimated_rows <= 1.5 * chunk_rows
+        bands = [] if direct else part.split_columns()
+        tasks.append(range(len(copies), len(copies) + len(bands)))
+        copies += [(band, chunk_rows) for band in bands]
     stage = job.stage("read", _copy, copies)
-    copied = dict(zip(copies, stage.results, strict=True))
     blocks: list[Block] = []
     lengths, start = [], 0
-    for n, part in enumerate(parts):
-        sizes = copied[n]["sizes"] if n in copied else [part.estimated_rows]
+    for part, numbers in zip(parts, tasks, strict=True):
+        sizes = stage.results[numbers[0]]["sizes"] if numbers else [part.estimated_rows]
         for piece, rows in enumerate(sizes):
-            origin = stage.group / n / piece if n in copied else part
+            origin = [stage.group / n / piece for n in numbers] or part
             blocks += [Block(origin, start, rows)] if rows else []
             start += rows
         lengths.append(sum(sizes))

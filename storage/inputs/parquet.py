@@ -17,10 +17,11 @@ from outsift.storage.inputs.columns import merge_schemas
 from outsift.storage.inputs.convert import conform, to_matrix, to_numpy
 from outsift.storage.inputs.files import map_files, open_file, reading
 from outsift.storage.inputs.listing import InputFile
-from outsift.storage.inputs.part import Piece, Wanted, group_by_rows, search_rows
+from outsift.storage.inputs.part import Piece, Wanted, bands, group_by_rows, search_rows
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 ASIDE = b"outsift.original."
+_HELD_VALUES = 1 << 22
 
 
 @dataclass
@@ -29,6 +30,7 @@ class ParquetPiece(Piece):
     rows: int
     groups: dict[int, int]  # Row group number to its rows.
     partition: dict[str, Any]  # Columns whose one value stands in the folder names.
+    columnar = True
 
     def numbers(self, names: Sequence[str], batch_rows: int) -> Iterator[np.ndarray]:
         stored = [name for name in names if name not in self.partition]
@@ -44,27 +46,41 @@ class ParquetPiece(Piece):
     def records(self, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
         with _open(self.path, len(schema)) as file:
             for batch in file.iter_batches(batch_rows, self.groups, use_threads=False):
-                yield self._complete(batch, schema)
+                yield self._complete(pa.Table.from_batches([batch]), schema)
 
     def take(self, schema: pa.Schema, wanted: Wanted) -> Iterator[pa.Table]:
         if not wanted.any_within(self.rows):
             wanted.advance(self.rows)
             return
         with _open(self.path, len(schema)) as file:
-            for group, left in self.groups.items():
-                batches = file.iter_batches(search_rows(schema), [group], use_threads=False)
-                while wanted.any_within(left):
-                    batch = next(batches)
-                    left -= len(batch)
-                    yield self._complete(wanted.pick(batch), schema)
-                wanted.advance(left)
+            for group, rows in self.groups.items():
+                for table in _take(file, group, wanted.advance(rows), search_rows(schema)):
+                    yield self._complete(table, schema)
 
-    def _complete(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.Table:
-        table = pa.Table.from_batches([batch])
+    def _complete(self, table: pa.Table, schema: pa.Schema) -> pa.Table:
         for name, value in self.partition.items():
             constant = pa.scalar(value, schema.field(name).type)
             table = table.append_column(name, pa.repeat(constant, len(table)))
         return conform(table, schema)
+
+
+def _take(file: pq.ParquetFile, group: int, positions: np.ndarray, step: int) -> Iterator[pa.Table]:
+    """Some rows of a row group. A wide one is read band by band, for as many rows as fit."""
+
+    def picked(names: Sequence[str], positions: np.ndarray) -> Iterator[pa.Table]:
+        wanted, batches = Wanted(positions), file.iter_batches(step, [group], names, False)
+        while wanted:
+            yield wanted.pick(pa.Table.from_batches([next(batches)])).select(names)
+
+    names = file.schema_arrow.names
+    if len(bands(names)) == 1:
+        yield from picked(names, positions)
+        return
+    held = _HELD_VALUES // len(names)
+    for start in range(0, len(positions), held):
+        tables = (picked(band, positions[start : start + held]) for band in bands(names))
+        columns = [c for some in tables for c in pa.concat_tables(some).combine_chunks().columns]
+        yield pa.table(columns, names)
 
 
 @contextmanager

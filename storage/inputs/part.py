@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,10 +14,19 @@ from outsift.storage.inputs.columns import Column
 from outsift.storage.inputs.convert import narrowest, no_rows, to_arrow
 from outsift.storage.inputs.files import reading
 
+_BAND = 32
+
 
 def search_rows(schema: pa.Schema) -> int:
     """How many rows to decode at a time when looking for a few of them."""
     return max((1 << 18) // len(schema), 4096)
+
+
+def bands(names: Sequence[str]) -> list[tuple[str, ...]]:
+    """Columns in groups that are decoded together. In Parquet each takes a few MB, however read."""
+    count = -(-len(names) // _BAND)
+    ends = [len(names) * n // count for n in range(count + 1)]
+    return [tuple(names[start:stop]) for start, stop in pairwise(ends)]
 
 
 class Piece(ABC):
@@ -24,6 +34,7 @@ class Piece(ABC):
 
     path: str
     rows: int  # An estimate for CSV.
+    columnar = False  # Whether some columns can be read without the others.
 
     @abstractmethod
     def numbers(self, names: Sequence[str], batch_rows: int) -> Iterator[np.ndarray]: ...
@@ -87,6 +98,12 @@ class Part:
     @property
     def estimated_rows(self) -> int:
         return sum(piece.rows for piece in self.pieces)
+
+    def split_columns(self) -> list["Part"]:
+        """Parts with the same rows and a band of the columns each, where the format allows."""
+        if not self.pieces[0].columnar:
+            return [self]
+        return [replace(self, columns=band) for band in bands(self.columns)]
 
     def numbers(self, batch_rows: int) -> Iterator[np.ndarray]:
         """The scored columns as (n, d) arrays, with NaN for a missing value.
