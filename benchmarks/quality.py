@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import papers
 import synthetic
+from measure import header, row
 from scipy.stats import rankdata, skew
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -61,14 +62,9 @@ DETECTORS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def line(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
 def heading(title: str, *names: str) -> None:
-    print(f"\n{title}\n")
-    line(*names)
-    print("|---" * len(names) + "|")
+    print(f"\n{title}")
+    header(*names)
 
 
 def compare(title: str, tables: Iterable[tuple[str, np.ndarray, np.ndarray]]) -> None:
@@ -82,9 +78,9 @@ def compare(title: str, tables: Iterable[tuple[str, np.ndarray, np.ndarray]]) ->
             scores = [detector(table) for detector in DETECTORS.values()]
         pairs = [(roc_auc_score(labels, s), average_precision_score(labels, s)) for s in scores]
         shape = f"{len(table):,} x {table.shape[1]:,}"
-        line(name, shape, *(f"{auc:.2f} / {precision:.2f}" for auc, precision in pairs))
+        row(name, shape, *(f"{auc:.2f} / {precision:.2f}" for auc, precision in pairs))
         results.append(pairs)
-    line("**Mean**", "", *(f"{auc:.3f} / {ap:.3f}" for auc, ap in np.mean(results, axis=0)))
+    row("**Mean**", "", *(f"{auc:.3f} / {ap:.3f}" for auc, ap in np.mean(results, axis=0)))
 
 
 def ranking(folder: Path) -> None:
@@ -119,7 +115,7 @@ def cutoff(methods: list[str], sizes: list[int], widths: list[int], seeds: int) 
     for method, rows in product(methods, sizes):
         clean, *others = np.transpose([rates(method, rows, *case) for case in cases])
         shares = (f"{values.min():.2f} ({values.mean():.2f})" for values in others)
-        line(f"`{method}`", f"{rows:,}", f"{clean.max():.2%} ({clean.mean():.2%})", *shares)
+        row(f"`{method}`", f"{rows:,}", f"{clean.max():.2%} ({clean.mean():.2%})", *shares)
 
 
 def main() -> None:

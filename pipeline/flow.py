@@ -22,6 +22,7 @@ from outsift.stages import (
     read,
     scan,
     score,
+    search,
     write,
 )
 from outsift.storage.errors import InputError
@@ -81,7 +82,7 @@ def score_new(
     index, model = replace(old.index, plan=layout), old.model
 
     routed = partition.run(job, scanned, layout, old.dropping)
-    pages, searched = filter.run_new(job, index, model, routed)
+    pages, searched = search.run(job, index, model, routed)
     chains, candidates = follow.run(job, index, model, pages, new=True)
 
     scored = score.judge(job, layout, model, chains)

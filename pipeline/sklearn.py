@@ -8,6 +8,7 @@ import numpy as np
 
 from outsift import api
 from outsift.run import Run
+from outsift.storage.store import result_chunks
 
 try:
     from sklearn.base import BaseEstimator, OutlierMixin
@@ -127,7 +128,7 @@ class OutsiftDetector(OutlierMixin, BaseEstimator):
 
 
 def _results(run: Run) -> tuple[np.ndarray, np.ndarray]:
-    chunks = range(-(-run.summary["counts"]["rows"] // run.summary["chunk_rows"]))
+    chunks = result_chunks(run.summary)
     score, outlier = ([run.chunk(name, n) for n in chunks] for name in ("score", "outlier"))
     return np.concatenate(score), np.concatenate(outlier)
 

@@ -38,8 +38,6 @@ def write_table(path_or_url: str | os.PathLike[str], tables: Iterable[pa.Table])
             f"Cannot tell which format to write from the name {path}. End it in .parquet, .csv or "
             ".tsv; the last two may be followed by .gz, .bz2, .zst, .lz4 or .xz."
         )
-    if os.path.isdir(path):
-        raise InputError(f"{path} is a folder. Give the name of a file to write.")
     with create_file(path) as file:
         if parquet:
             return _write_parquet(file, tables)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+F = TypeVar("F")
 T = TypeVar("T")
 PARTIAL = ".partial"
 _AT_ONCE = 16
@@ -38,12 +39,12 @@ def _remote(url: str) -> Iterator[Any]:
         raise OSError(str(error)) from error
 
 
-def each(function: Callable[[str], T], urls: Sequence[str]) -> list[T]:
-    """`function` of each URL; of remote ones several at a time, since each call mostly waits."""
-    if len(urls) < 2 or is_local(urls[0]):
-        return [function(url) for url in urls]
+def each(function: Callable[[F], T], files: Sequence[F], url: Callable[[F], str] = str) -> list[T]:
+    """`function` of each file; of remote ones several at a time, since each call mostly waits."""
+    if len(files) < 2 or is_local(url(files[0])):
+        return [function(file) for file in files]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        return list(pool.map(function, urls))
+        return list(pool.map(function, files))
 
 
 def size(url: str) -> int | None:

@@ -85,7 +85,7 @@ class Group:
 
 def read_each(read: Callable[[Group], T], groups: Sequence[Group]) -> list[T]:
     """Of groups in an object store, several at a time."""
-    return files.each(lambda url: read(Group(url)), [group.url for group in groups])
+    return files.each(read, groups, lambda group: group.url)
 
 
 def declare(

@@ -84,7 +84,7 @@ class Store:
 
     def _finish(self, attributes: dict[str, Any]) -> None:
         staged, shape = self.results / attributes["result"], attributes["counts"]["rows"]
-        chunks = range(-(-shape // attributes["chunk_rows"]))
+        chunks = result_chunks(attributes)
         files.delete([f"{self.url}/{name}/{METADATA}" for name in RESULT])
         for name, dtype in RESULT.items():
             array = f"{self.url}/{name}"
@@ -102,7 +102,7 @@ class Store:
     def verify(self, attributes: dict[str, Any], staged: bool = False) -> None:
         """Read a result through, so that any damage raises DamagedRunError."""
         result = self.results / attributes["result"]
-        for chunk in range(-(-attributes["counts"]["rows"] // attributes["chunk_rows"])):
+        for chunk in result_chunks(attributes):
             for name in RESULT:
                 result_chunk(result if staged else self.root, name, chunk)
         flagged = [f"flagged/{page}" for page in attributes["flagged_pages"]]
@@ -141,6 +141,10 @@ class Store:
     def _keep_only(folder: Group, names: list[str]) -> None:
         for name in set(folder.names()) - {*names, "lock"}:
             (folder / name).remove()
+
+
+def result_chunks(attributes: dict[str, Any]) -> range:
+    return range(-(-attributes["counts"]["rows"] // attributes["chunk_rows"]))
 
 
 def result_chunk(group: Group, name: str, chunk: int) -> np.ndarray:

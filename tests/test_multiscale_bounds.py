@@ -57,7 +57,7 @@ def test_far_is_the_same_in_any_batch(learnt):
 
 def test_the_bound_is_true_and_close(learnt):
     method, found = learnt
-    excess = method.far_bound(found.points.T, 1.0) - method.far(found.points)
+    excess = method.far_bound(found.points.T) - method.far(found.points)
     assert excess.min() >= 0
     assert excess.mean() < 0.02
 

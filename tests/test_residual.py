@@ -100,4 +100,4 @@ def test_a_far_trio_is_a_group():
     found = brute_force(points, 10)
     method, _, level = fitted(found, "residual")
     assert method.judge(found[-4:], found, level)[1].all()
-    assert method.grouped(found[-4:], level).tolist() == [True, True, True, False]
+    assert method.grouped(found[-4:]).tolist() == [True, True, True, False]

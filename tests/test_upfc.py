@@ -64,7 +64,7 @@ def test_paper_flags_a_small_cluster_though_it_is_typical_of_itself():
     scores, flagged = method.judge(found, found, level)
     assert np.flatnonzero(flagged).tolist() == [400, 401, 402, 403]
     assert scores[-4:].min() > scores[:-4].max()
-    assert method.grouped(found, level)[-4:].all()
+    assert method.grouped(found)[-4:].all()
 
 
 @pytest.mark.parametrize("clusters", [None, 25])
@@ -86,7 +86,7 @@ def test_a_remote_clump_gets_no_centre_and_is_a_group():
     method, _, level = fitted(found, "upfc")
     assert method.facts()["clusters"] == 2
     assert method.judge(found[-12:], found, level)[1].all()
-    assert method.grouped(found[-12:], level).all()
+    assert method.grouped(found[-12:]).all()
 
 
 @pytest.mark.parametrize("approach", [1, 2])

@@ -34,7 +34,7 @@ class Screen:
         factor = self._calibrate()
         for start, stop, leaves in self._stretches(_STRETCH // len(self.space.used) + 256):
             scaled = self.space.scaled_columns(self.cells.columns, start, stop)
-            far = self.method.far_bound(scaled, self.level)
+            far = self.method.far_bound(scaled)
             radii = np.ascontiguousarray(self.method.allowance(far, self.level), np.float64)
             if prove:
                 cleared[start:stop] = clear(self.cells, leaves, self.space.weights, start, radii, k)

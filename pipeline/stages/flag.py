@@ -77,7 +77,7 @@ def _flag(
     evidence = {
         "rows": found.rows,
         "score": score[flagged],
-        "grouped": model.method().grouped(found.searched(plan.space(), chain.new), model.level),
+        "grouped": model.method().grouped(found.searched(plan.space(), chain.new)),
         "points": found.points,
         "neighbours": found.neighbours,
         "nearby": found.summed_up().nearby[:, 0],

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from outsift.storage.files import is_local
+from outsift.storage.files import each
 from outsift.storage.inputs.array_files import ArrayFile, NpyFile, ZarrFile
 from outsift.storage.inputs.columns import merge_schemas
 from outsift.storage.inputs.convert import conform, to_arrow, to_matrix, to_numpy
-from outsift.storage.inputs.files import map_files, reading
+from outsift.storage.inputs.files import reading
 from outsift.storage.inputs.listing import InputFile
 from outsift.storage.inputs.part import Piece, Wanted, search_rows
 
@@ -67,7 +67,7 @@ class ArrayReader:
     def __init__(self, files: list[InputFile]) -> None:
         self._kind: Callable[[str], ArrayFile] = ZarrFile if files[0].format == "Zarr" else NpyFile
         paths = [file.path for file in files]
-        self._files = map_files(self._open, paths, is_local(paths[0]))
+        self._files = each(self._open, paths)
         self.schema, self.columns = merge_schemas({f.path: _schema(f) for f in self._files})
         for column in self.columns:
             if column.name in self._files[0].index_names:

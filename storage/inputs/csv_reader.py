@@ -10,13 +10,13 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from outsift.storage.errors import InputError
-from outsift.storage.files import is_local
+from outsift.storage.files import each
 from outsift.storage.inputs import csv_numbers as numbers
 from outsift.storage.inputs.columns import Column, label_reason, reason_left_out
 from outsift.storage.inputs.csv_blocks import MAX_ROW_BYTES, is_utf8, open_text
 from outsift.storage.inputs.csv_layout import SAMPLE_ROWS, Layout, find_layout
 from outsift.storage.inputs.csv_piece import CsvPiece, Spelling
-from outsift.storage.inputs.files import map_files, reading, suffixes
+from outsift.storage.inputs.files import reading, suffixes
 from outsift.storage.inputs.listing import InputFile
 from outsift.storage.inputs.part import Piece
 from outsift.storage.options import ReadOptions
@@ -46,7 +46,7 @@ class CsvReader:
     counted = False
 
     def __init__(self, files: list[InputFile], options: ReadOptions) -> None:
-        _check_options(options)
+        _check_encoding(options.encoding)
         self._options = options
         self._missing = numbers.MISSING.union(options.missing or ())
         self._cells: dict[str, list[Cell]] = {}  # The sampled cells that are not missing.
@@ -83,7 +83,7 @@ class CsvReader:
         while len(opened) < len(files) and self._needs_rows(len(opened)):
             opened.append(self._study(files[len(opened)]))
         rest = files[len(opened) :]
-        starts = map_files(self._read_start, rest, is_local(files[0].path))
+        starts = each(self._read_start, rest, lambda file: file.path)
         for file, start in zip(rest, starts, strict=True):
             layout = next((v for top, v in self._known.items() if start.startswith(top)), None)
             opened.append(
@@ -203,10 +203,8 @@ def _suggests_thousands(cells: list[Cell], usual_mark: str | None) -> bool:
     return usual_mark == "," and len({"," in cell.text for cell in cells}) == 2
 
 
-def _check_options(options: ReadOptions) -> None:
+def _check_encoding(encoding: str) -> None:
     try:
-        codecs.lookup(options.encoding)
+        codecs.lookup(encoding)
     except LookupError:
-        raise InputError(f"Unknown --encoding {options.encoding!r}. Try cp1252.") from None
-    if options.decimal not in (None, ".", ","):
-        raise InputError(f"--decimal takes '.' or ',', not {options.decimal!r}.")
+        raise InputError(f"Unknown --encoding {encoding!r}. Try cp1252.") from None

@@ -1,18 +1,15 @@
 """Reading and writing single files, local or behind a URL, compressed or not."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 from urllib.parse import urlsplit
 
 import pyarrow as pa
 
 from outsift.storage.errors import InputError
 from outsift.storage.files import PARTIAL, delete, is_local, normalise
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz", ".zip": "zip"}
 
@@ -92,16 +89,6 @@ def reading(path: str) -> Iterator[None]:
     except Exception as error:  # Every codec and file system has exception types of its own.
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {path}: {reason}") from error
-
-
-def map_files(function: Callable[[T], R], files: Sequence[T], local: bool) -> list[R]:
-    """Look at many files; remote ones in threads, since each look mostly waits."""
-    if local or len(files) < 2:
-        return [function(file) for file in files]
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(16) as pool:
-        return list(pool.map(function, files))
 
 
 def exists(path: str) -> bool:

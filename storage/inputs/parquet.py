@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from outsift.storage.files import is_local
+from outsift.storage.files import each, is_local
 from outsift.storage.inputs.columns import merge_schemas
 from outsift.storage.inputs.convert import conform, to_matrix, to_numpy
-from outsift.storage.inputs.files import map_files, open_file, reading
+from outsift.storage.inputs.files import open_file, reading
 from outsift.storage.inputs.listing import InputFile
 from outsift.storage.inputs.part import Piece, Wanted, bands, group_by_rows, search_rows
 
@@ -97,7 +97,7 @@ class ParquetReader:
 
     def __init__(self, files: list[InputFile]) -> None:
         self._paths = [file.path for file in files]
-        footers = map_files(_read_footer, self._paths, is_local(self._paths[0]))
+        footers = each(_read_footer, self._paths)
         self._groups = [groups for _, groups in footers]
         self._partitions, keys = _hive_partitions(self._paths, footers[0][0].names)
         # Files nearly always share a schema, so only the first of each run is looked into.

@@ -63,7 +63,7 @@ class Method:
     def far(self, points: np.ndarray) -> np.ndarray:
         return np.zeros(len(points))
 
-    def far_bound(self, columns: np.ndarray, level: float) -> np.ndarray:
+    def far_bound(self, columns: np.ndarray) -> np.ndarray:
         """A quick, close upper bound on `far`, for (d, n) rows that lie in cell order."""
         return np.zeros(columns.shape[1])
 
@@ -109,7 +109,7 @@ class Method:
         """Each candidate's score, and whether the method's own cut-off flags it."""
         return self.weigh(candidates), np.ones(len(candidates.rows), bool)
 
-    def grouped(self, candidates: Searched, level: float) -> np.ndarray:
+    def grouped(self, candidates: Searched) -> np.ndarray:
         """Whether each stands out as part of a remote group, rather than in isolation."""
         return np.zeros(len(candidates.rows), bool)
 

@@ -45,7 +45,7 @@ class Multiscale(Method):
         columns = np.ascontiguousarray(points.T)
         return self._far(columns, witnesses.distance(columns, self.state["broad"]))
 
-    def far_bound(self, columns: np.ndarray, level: float) -> np.ndarray:
+    def far_bound(self, columns: np.ndarray) -> np.ndarray:
         return self._far(columns, witnesses.distance_bound(columns, self.state["broad"]))
 
     def evidence(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
@@ -57,7 +57,7 @@ class Multiscale(Method):
         room = safe * limit if level >= 1 else min(unit * safe / (1 - safe), limit)
         return np.where(far <= level, room, -1.0)
 
-    def grouped(self, candidates: Searched, level: float) -> np.ndarray:
+    def grouped(self, candidates: Searched) -> np.ndarray:
         # The median, so that a group of fewer than k rows is still called one.
         close = np.median(candidates.distances, axis=1)
         far = self.far(candidates.points)

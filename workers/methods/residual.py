@@ -72,7 +72,7 @@ class Residual(_Curve):
         unlinked = (ranks == links.NEVER).mean(axis=1)
         return banded(near * (1 + unlinked), flagged, self.reach), flagged
 
-    def grouped(self, candidates: Searched, level: float) -> np.ndarray:
+    def grouped(self, candidates: Searched) -> np.ndarray:
         distances = candidates.distances
         gap_after = np.diff(distances, axis=1) > self.reach
         return (gap_after & (distances[:, :-1] <= self.reach)).sum(axis=1) > 0
@@ -129,7 +129,7 @@ class PublishedResidual(Published, _Curve):
         scores, size = self._verdicts(candidates)
         return scores, size < self.stop
 
-    def grouped(self, candidates: Searched, level: float) -> np.ndarray:
+    def grouped(self, candidates: Searched) -> np.ndarray:
         size = self._verdicts(candidates)[1]
         return (size > 1) & (size < self.stop)
 

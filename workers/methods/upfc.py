@@ -159,7 +159,7 @@ class Upfc(_Clusters):
     def far(self, points: np.ndarray) -> np.ndarray:
         return np.sqrt(closest(points.T, self.state["centres"])[0])
 
-    def far_bound(self, columns: np.ndarray, level: float) -> np.ndarray:
+    def far_bound(self, columns: np.ndarray) -> np.ndarray:
         return self.far(columns.T)
 
     def evidence(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
@@ -186,7 +186,7 @@ class Upfc(_Clusters):
         far, flagged = np.sqrt(squared.min(axis=0)), self._atypical(squared)
         return far if self.options.ranked else banded(far, flagged, level), flagged
 
-    def grouped(self, candidates: Searched, level: float) -> np.ndarray:
+    def grouped(self, candidates: Searched) -> np.ndarray:
         crowded = self.near(candidates.distances) <= self.state["isolated"]
         return crowded & (self.far(candidates.points) > self.state["remote"])
 
@@ -215,12 +215,12 @@ class PublishedUpfc(Published, _Clusters):
         self, candidates: Searched, around: Searched, level: float
     ) -> tuple[np.ndarray, np.ndarray]:
         squared = self._squared(candidates.points)
-        flagged = self._atypical(squared) | self.grouped(candidates, level)
+        flagged = self._atypical(squared) | self.grouped(candidates)
         # A wild row gets a centre of its own, which must not make it rank last.
         small = self.state["small"]
         return np.sqrt(squared[~small | small.all()].min(axis=0)), flagged
 
-    def grouped(self, candidates: Searched, level: float) -> np.ndarray:
+    def grouped(self, candidates: Searched) -> np.ndarray:
         return self.state["small"][closest(candidates.points.T, self.state["centres"])[1]]
 
 
