@@ -27,7 +27,7 @@ def existing(settings: Settings, progress: Progress) -> Iterator[Cluster]:
         named = settings.scheduler or settings.scheduler_file
         client = None if named else callers_client()
         if not client:
-            stack.enter_context(silenced("distributed.client"))
+            stack.enter_context(silenced(("distributed.client", "distributed.batched")))
             client = stack.enter_context(_connect(settings))
         resources = _resources(_workers(client, progress), memory_limit(settings))
         yield Cluster(client, resources, progress)

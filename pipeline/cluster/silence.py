@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 
 @contextlib.contextmanager
-def silenced(prefix: str = "distributed") -> Iterator[None]:
+def silenced(prefixes: tuple[str, ...] = ("distributed",)) -> Iterator[None]:
     """Only Dask's own handler is silenced, not one that the caller has set up."""
 
     # Filters, unlike levels, can be undone in any order by runs in several threads.
     def passes(record: logging.LogRecord) -> bool:
-        return not (record.name.startswith(prefix) or _raised_by_bokeh(record))
+        return not (record.name.startswith(prefixes) or _raised_by_bokeh(record))
 
     with contextlib.ExitStack() as stack:
         handlers = {
