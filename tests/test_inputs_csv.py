@@ -220,3 +220,23 @@ def test_flights(shared):
     assert values.shape == (336_776, 2)
     assert np.isnan(values).sum(axis=0).tolist() == [0, 8_255]
     assert len(opened(shared / "flights.csv.gz").columns) == 14
+
+
+@pytest.mark.parametrize("rows", [20, 1000])  # in several pieces, and in one
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [
+        ("Total,5050,0.5", [np.nan, np.nan]),
+        ('"Grand total:",5051,0.5\r\n', [np.nan, np.nan]),
+        ("Total,700,0.5", [700, 0.5]),
+        ("Total,7,1", [7, 1]),
+        ("Shell,5050,0.5", [5050, 0.5]),
+    ],
+)
+def test_a_closing_row_of_totals_is_kept_but_not_scored(tmp_path, rows, last, expected):
+    body = "".join(f"firm {n},{n},{int(n == 3)}\n" for n in range(1, 101))
+    (tmp_path / "t.csv").write_text(f"name,sales,late\n{body}{last}")
+    source = opened(tmp_path / "t.csv")
+    clean = [[n, n == 3] for n in range(1, 101)]
+    np.testing.assert_array_equal(numbers(source, rows), [*clean, expected])
+    assert len(records(source, rows)) == 101

@@ -16,6 +16,7 @@ from outsift.storage.inputs.csv_blocks import Dialect, blocks, open_text, row_st
 from outsift.storage.inputs.csv_dialect import split_rows
 from outsift.storage.inputs.csv_layout import Layout, is_filler
 from outsift.storage.inputs.csv_numbers import DECIMAL_POINT, StrayCell, stray_message, to_floats
+from outsift.storage.inputs.csv_totals import adds_up, ends_with_label
 from outsift.storage.inputs.part import Piece, Wanted
 
 
@@ -43,7 +44,24 @@ class CsvPiece(Piece):
     stop: int | None = None
 
     def numbers(self, names: Sequence[str], batch_rows: int) -> Iterator[np.ndarray]:
-        return self._each_block(lambda block: self._numbers(block, names))
+        """A closing row of totals is read as missing values, so it is kept but not scored."""
+        labelled = False
+
+        def parse(block: bytes) -> np.ndarray:
+            nonlocal labelled
+            labelled = ends_with_label(block)
+            return self._numbers(block, names)
+
+        batches = self._each_block(parse)
+        last = next(batches, np.zeros((0, len(names))))
+        for batch in batches:
+            yield last
+            last = batch
+        if labelled and self.stop is None and len(last):
+            whole = replace(self, start=0)._each_block(parse)
+            if adds_up(last[-1], whole):
+                last[-1] = np.nan
+        yield last
 
     def records(self, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
         tables = self._each_block(lambda block: self._text(block, self.layout.names))
