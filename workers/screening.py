@@ -47,9 +47,14 @@ class Screen:
         return cleared
 
     def settle(
-        self, rows: np.ndarray, points: np.ndarray, exact: bool, new: bool = False
+        self,
+        rows: np.ndarray,
+        points: np.ndarray,
+        homes: np.ndarray,
+        exact: bool,
+        new: bool = False,
     ) -> tuple[np.ndarray, Found, np.ndarray]:
-        """Search these rows inside the tile.
+        """Search these rows inside the tile, starting from their `homes` in cell order.
 
         Returns their scores as ordinary rows; those that need more, with their neighbours; and
         which of these no other tile can add to. Other tiles can only lower a score, so for an
@@ -57,7 +62,7 @@ class Screen:
         """
         own = np.full(len(rows), -1) if new else rows
         k, weights = self.method.options.k, self.space.weights
-        squared, positions = search(self.cells, weights, points, own, k)
+        squared, positions = search(self.cells, weights, points, own, k, homes=homes)
         done = np.isfinite(squared[:, -1])
         near = self.method.near(np.sqrt(np.where(done[:, None], squared, 0)))
         far = self.method.far(self.space.scaled(points))
@@ -70,9 +75,9 @@ class Screen:
         return np.where(done, self.method.ordinary(near, far), 0), found, ~crossing[rest]
 
     def in_cell_order(self, rows: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
-        """New rows and their points, so that those searched together lie close together."""
-        keys = locate(self.cells, points) // PACKET
-        return group(keys, len(self.cells.rows) // PACKET + 1, [rows, points])[1]
+        """New rows, points and homes, so that those searched together lie close together."""
+        homes = locate(self.cells, points).astype(np.uint32)
+        return group(homes // PACKET, len(self.cells.rows) // PACKET + 1, [rows, points, homes])[1]
 
     def _crossing(self, points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         crossing = np.zeros(len(points), bool)

@@ -34,18 +34,20 @@ def search(
     own_rows: np.ndarray,
     k: int,
     bounds: np.ndarray | None = None,
+    homes: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each query's k nearest rows, other than its own, ordered by (distance, row).
 
     Returns (n, k) squared distances and positions in `cells`. Rows beyond a query's squared bound
-    are left out; empty places hold inf and -1.
+    are left out; empty places hold inf and -1. `homes`, positions near the queries, save finding
+    them here, and change only the speed.
     """
     squared = np.full((len(queries), k), np.inf)
     positions = np.full((len(queries), k), -1, np.int32)
     if len(queries) and len(cells.rows):
         queries = np.require(queries, cells.columns.dtype, ["C", "W"])
         bounds = np.full(len(queries), np.inf) if bounds is None else np.array(bounds)
-        homes = locate(cells, queries)
+        homes = locate(cells, queries) if homes is None else homes.astype(np.int64)
         order = np.argsort(homes, kind="stable")  # It is quickest on queries that are in order.
         slack = 1 + 4 * margin(cells.columns)
         own_rows, quick = own_rows.astype(np.int64), weights.astype(queries.dtype)

@@ -51,7 +51,7 @@ def _filter(
     for start in range(0, len(remaining), step):
         places = remaining[start : start + step]
         scores[places], found, exact = screen.settle(
-            cells.rows[places], cells.points(places), not adaptive
+            cells.rows[places], cells.points(places), places, not adaptive
         )
         pager.add(task.number, found, exact)
     status = {} if adaptive else {"status": np.where(cleared, np.uint8(CLEARED), np.uint8(SCORED))}

@@ -31,11 +31,12 @@ def _search(
     pager = Pager(task, plan.page_bytes, screen.method.follows)
     step, count = plan.batch_rows(model.options.k), 0
     for batch in task.read(inbox, plan.buffer):
-        rows, points = screen.in_cell_order(batch["rows"], batch["points"])
+        rows, points, homes = screen.in_cell_order(batch["rows"], batch["points"])
         scores, status = np.empty(len(rows)), np.full(len(rows), SCORED, np.uint8)
         for start in range(0, len(rows), step):
             some = slice(start, start + step)
-            scores[some], found, exact = screen.settle(rows[some], points[some], True, new=True)
+            asked = rows[some], points[some], homes[some]
+            scores[some], found, exact = screen.settle(*asked, exact=True, new=True)
             pager.add(tile, found, exact)
         outbox.send(rows // plan.chunk_rows, rows=rows, score=scores, status=status)
         count += len(rows)
