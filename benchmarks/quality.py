@@ -11,7 +11,8 @@ import argparse
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import product
+from itertools import groupby, product
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ import papers
 import synthetic
 from measure import header, row
 from scipy.stats import rankdata, skew
+from sklearn import datasets
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
@@ -27,7 +29,7 @@ from sklearn.preprocessing import scale
 import outsift
 from outsift.workers.options import METHODS
 
-TABLES = ("ranking", "noise", "cutoff", "papers")
+TABLES = ("ranking", "thinned", "noise", "cutoff", "papers")
 
 
 def ours(table: np.ndarray, method: str) -> np.ndarray:
@@ -67,17 +69,22 @@ def heading(title: str, *names: str) -> None:
     header(*names)
 
 
+def qualities(table: np.ndarray, labels: np.ndarray) -> list[tuple[float, float]]:
+    with warnings.catch_warnings():
+        # The peers warn about copies and constant columns.
+        warnings.simplefilter("ignore")
+        scores = [detector(table) for detector in DETECTORS.values()]
+    return [(roc_auc_score(labels, s), average_precision_score(labels, s)) for s in scores]
+
+
 def compare(title: str, tables: Iterable[tuple[str, np.ndarray, np.ndarray]]) -> None:
-    """One line for each (name, table, labels), then their mean."""
+    """One line for each name among the (name, table, labels), then the mean of the lines."""
     heading(f"{title}: ROC-AUC / average precision", "Table", "Shape", *DETECTORS)
     results = []
-    for name, table, labels in tables:
-        with warnings.catch_warnings():
-            # The peers warn about copies and constant columns.
-            warnings.simplefilter("ignore")
-            scores = [detector(table) for detector in DETECTORS.values()]
-        pairs = [(roc_auc_score(labels, s), average_precision_score(labels, s)) for s in scores]
-        shape = f"{len(table):,} x {table.shape[1]:,}"
+    for name, same in groupby(tables, key=itemgetter(0)):
+        versions = [version[1:] for version in same]
+        pairs = np.mean([qualities(*version) for version in versions], axis=0)
+        shape = "{:,} x {:,}".format(*versions[0][0].shape)
         row(name, shape, *(f"{auc:.2f} / {precision:.2f}" for auc, precision in pairs))
         results.append(pairs)
     row("**Mean**", "", *(f"{auc:.3f} / {ap:.3f}" for auc, ap in np.mean(results, axis=0)))
@@ -88,11 +95,24 @@ def ranking(folder: Path) -> None:
     compare(folder.name, ((name, f["X"].astype(float), f["y"].ravel()) for name, f in files))
 
 
+def thinned() -> None:
+    """Each class of scikit-learn's tables in turn, thinned to 3% of the rows, is the outliers."""
+    tables, random = [], np.random.default_rng(0)
+    for name in ("digits", "wine", "breast_cancer", "iris"):
+        table, classes = getattr(datasets, f"load_{name}")(return_X_y=True)
+        for rare in np.unique(classes):
+            usual = np.flatnonzero(classes != rare)
+            few = random.permutation(np.flatnonzero(classes == rare))[: len(usual) * 3 // 97]
+            rows = np.sort(np.concatenate([usual, few]))
+            tables.append((name, table[rows], classes[rows] == rare))
+    compare("scikit-learn's tables", tables)
+
+
 def noise() -> None:
     tables = []
     for share, columns in product((0.001, 0.01), (2, 3, 8)):
         table, labels = synthetic.table("12 clusters", 100_000, columns, "noise", share)
-        tables.append((f"{share:.1%} noise", table, labels))
+        tables.append((f"{share:.1%} noise, {columns} columns", table, labels))
     compare("Noise among 12 clusters", tables)
 
 
@@ -135,6 +155,8 @@ def main() -> None:
     if "ranking" in args.tables:
         ranking(args.data_folder / "adbench")
         ranking(args.data_folder / "odds")
+    if "thinned" in args.tables:
+        thinned()
     if "noise" in args.tables:
         noise()
     if "cutoff" in args.tables:

@@ -4,6 +4,7 @@ python benchmarks/speed.py [SECTION...] [--data FOLDER]
 """
 
 import argparse
+import contextlib
 import os
 import sys
 import tempfile
@@ -97,6 +98,29 @@ def small(data: Path) -> None:
         row(label, f"{seconds:.2f}")
 
 
+def later(data: Path) -> None:
+    """What follows a run, beside the run. The commands take turns, so drift hits them alike."""
+    table, store = tables.make(data, 20 * M, 3, "mixture"), data / "run.zarr"
+
+    def command(name: str, *words: object) -> Measured:
+        with tempfile.TemporaryDirectory(dir=data) as folder, contextlib.chdir(folder):
+            return measure([*OUTSIFT, name, store, *words], data)
+
+    commands = {
+        "`detect --filter none`": lambda: detect(table, "--filter", "none"),
+        "`detect`": lambda: detect(table, keep=True),
+        "`show`": lambda: command("show"),
+        "`report`": lambda: command("report", "-o", "report.html"),
+        "`export --rows all`, Parquet": lambda: command("export", "all.parquet", "--rows", "all"),
+        "`export --rows all`, CSV": lambda: command("export", "all.csv", "--rows", "all"),
+        "`score`, of 20 million rows": lambda: command("score", table, "-o", "new.zarr"),
+    }
+    rounds = [[run() for run in commands.values()] for _ in range(5)]
+    header("20M x 3", "Median of five")
+    for label, *measurements in zip(commands, *rounds, strict=True):
+        row(label, median(measurements))
+
+
 def engines(data: Path) -> None:
     """Both on one thread: microseconds for each query, and nanoseconds for each row to build."""
     from pykdtree.kdtree import KDTree
@@ -150,7 +174,7 @@ def workers(data: Path) -> None:
 
 
 SECTIONS = {
-    section.__name__: section for section in (peers, shapes, small, engines, memory, workers)
+    section.__name__: section for section in (peers, shapes, small, later, engines, memory, workers)
 }
 
 if __name__ == "__main__":
@@ -164,4 +188,4 @@ if __name__ == "__main__":
             table = tables.make(arguments.data, 10_000, 3, shape)
             detect(table, "--method", method, "--chunk-rows", 2000)
     for name in arguments.sections or SECTIONS:
-        SECTIONS[name](arguments.data)
+        SECTIONS[name](arguments.data.resolve())
