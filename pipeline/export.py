@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from outsift import destination
-from outsift.outliers import added_names, stored_values
+from outsift.originals import added_names, stored_values
 from outsift.run import Run
 from outsift.storage.errors import InputError
 from outsift.storage.export import write_table

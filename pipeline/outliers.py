@@ -1,17 +1,15 @@
 """Flagged rows with their reasons and their original values."""
 
-from collections.abc import Iterable
-from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from outsift import flagged, wording
+from outsift.originals import added_names, stored_records
 from outsift.run import Run
 from outsift.storage.inputs import typed
-from outsift.storage.inputs.convert import to_arrow, to_numpy
-from outsift.storage.records import unpack
+from outsift.storage.inputs.convert import to_numpy
 from outsift.workers.reasons import Ordinary, Reasons
 from outsift.workers.space import Space
 
@@ -26,7 +24,7 @@ class Outliers:
         self.id: str | None = run.summary["settings"]["id"]
         self.evidence = flagged.highest(run, limit)
         self.kinds = ["group" if grouped else "isolated" for grouped in self.evidence["grouped"]]
-        self.records = _typed(_records(run, self.evidence["rows"]), self.id)
+        self.records = _typed(stored_records(run, self.evidence["rows"]), self.id)
         self.columns = _named(explain(run, self.evidence), run.summary["columns"], self.records)
 
     def frame(self) -> "pd.DataFrame":
@@ -72,20 +70,6 @@ def explain(run: Run, evidence: flagged.Arrays) -> Reasons:
     return ordinary.explain(evidence["points"], evidence["nearby"], evidence["grouped"])
 
 
-def added_names(names: Iterable[str], taken: Iterable[str]) -> list[str]:
-    """Names for the added columns. All get _2, _3... if the input has one of them already."""
-    added, taken = [f"outsift_{name}" for name in names], set(taken)
-    suffixes = (f"_{n}" if n > 1 else "" for n in count(1))
-    suffix = next(s for s in suffixes if taken.isdisjoint(name + s for name in added))
-    return [name + suffix for name in added]
-
-
-def stored_values(run: Run, page: str) -> tuple[np.ndarray, pa.Table]:
-    """One page of flagged rows: their sorted numbers and their original columns."""
-    rows, arrow = (run.result / "values" / page).load("rows", "arrow").values()
-    return rows, unpack(arrow)
-
-
 def _named(reasons: Reasons, names: list[str], records: pa.Table) -> list[list[dict[str, Any]]]:
     # The pipeline clips values whose squares would overflow; a reason quotes the original.
     for column in np.unique(reasons.columns[reasons.columns >= 0]):
@@ -100,19 +84,6 @@ def _named(reasons: Reasons, names: list[str], records: pa.Table) -> list[list[d
         ]
         for row in zip(*(array.tolist() for array in reasons), strict=True)
     ]
-
-
-def _records(run: Run, rows: np.ndarray) -> pa.Table:
-    names, firsts = zip(*run.summary["value_pages"], strict=True)
-    if not len(rows):
-        return stored_values(run, names[0])[1].slice(0, 0)
-    order = np.argsort(rows)
-    pages, starts = np.unique(np.searchsorted(firsts, rows[order], "right") - 1, return_index=True)
-    tables = []
-    for page, wanted in zip(pages, np.split(rows[order], starts[1:]), strict=True):
-        held, table = stored_values(run, names[page])
-        tables.append(table.take(to_arrow(np.searchsorted(held, wanted))))
-    return pa.concat_tables(tables).take(to_arrow(np.argsort(order)))
 
 
 def _typed(records: pa.Table, id: str | None) -> pa.Table:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from outsift.storage.inputs.convert import one_text
 from outsift.storage.inputs.csv_numbers import HEADER_KEY, number_pattern
 
 TEXT = pa.large_string()
@@ -33,9 +34,11 @@ class CsvWriter:
 
     def write(self, table: pa.Table) -> None:
         if not self._started:
-            names = [(f.metadata or {}).get(HEADER_KEY, f.name) for f in table.schema]
-            self._write_lines([self._cells(pa.array([name], TEXT)) for name in names])
+            names = [(f.metadata or {}).get(HEADER_KEY, f.name.encode()) for f in table.schema]
+            self._write_lines([self._cells(one_text(name.decode())) for name in names])
             self._started = True
+        if not len(table):
+            return
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             cells = list(pool.map(lambda c: self._cells(c.combine_chunks()), table.columns))
         self._write_lines(cells)
@@ -53,7 +56,7 @@ class CsvWriter:
             column = column.dictionary_decode()
         if pa.types.is_integer(column.type) or column.type in ("float", "double", "bool"):
             return column
-        text = _as_text(column).fill_null("")
+        text = _as_text(column).fill_null(_text(""))
         if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
             return text
         return self._quote(self._guard(text))
@@ -80,7 +83,7 @@ class CsvWriter:
 
 
 def _text(value: str) -> pa.Scalar:
-    return pa.scalar(value, TEXT)
+    return one_text(value)[0]
 
 
 def _join(*parts: pa.Array | pa.Scalar) -> pa.Array:

@@ -1,6 +1,8 @@
 """`Run.export`: which rows, with what added, and what it refuses to do."""
 
 import csv
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -109,3 +111,12 @@ def test_an_existing_file_is_replaced_only_on_request(run, tmp_path):
 def test_an_unknown_choice_of_rows_is_refused(run, tmp_path):
     with pytest.raises(outsift.InputError, match="outliers, inliers, all"):
         run.export(tmp_path / "out.csv", "clean")
+
+
+def test_export_imports_nothing_that_it_does_not_use(run, tmp_path):
+    script = (
+        "import sys; from outsift.run import Run; Run('run').export('out.csv', 'all');"
+        "assert not {'pandas', 'numba'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 2501

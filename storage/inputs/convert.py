@@ -40,6 +40,12 @@ def to_arrow(values: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
 
 
+def one_text(value: str) -> pa.Array:
+    data = value.encode()
+    buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), 1, buffers)
+
+
 def to_matrix(columns: Sequence[np.ndarray]) -> np.ndarray:
     """Columns side by side, as floats in C order."""
     dtype = np.result_type(np.float32, *{column.dtype for column in columns})
