@@ -1,5 +1,6 @@
 """Runs on `dask scheduler` and `dask worker` processes."""
 
+import gc
 import logging
 import os
 import re
@@ -239,3 +240,22 @@ def test_a_scheduler_that_is_not_there(table, tmp_path):
         with dask.config.set(IMPATIENT | config), pytest.raises(outsift.InputError, match=message):
             outsift.detect(table.path, tmp_path / "run.zarr", **options)
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("scheme", ["tcp", "nonsense"])
+def test_a_failed_connection_leaves_no_client_open(table, tmp_path, scheme):
+    address = f"{scheme}://127.0.0.1:{clusters.free_port()}"
+    gc.collect()
+    gc.disable()
+    try:
+        before = open_clients()
+        with dask.config.set(IMPATIENT), pytest.raises(outsift.InputError, match="Cannot connect"):
+            outsift.detect(table.path, tmp_path / "run.zarr", scheduler=address)
+        assert open_clients() <= before
+    finally:
+        gc.enable()
+
+
+def open_clients():
+    clients = (c for c in gc.get_objects() if issubclass(type(c), distributed.Client))
+    return {c.id for c in clients if c.status not in ("closed", "newly-created")}

@@ -5,6 +5,7 @@ import json
 import os
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import dask.config
 import distributed
@@ -33,12 +34,27 @@ def existing(settings: Settings, progress: Progress) -> Iterator[Cluster]:
         yield Cluster(client, resources, progress)
 
 
+class _Client(distributed.Client):
+    """Closes itself if it cannot connect.
+
+    Dask leaves that to the garbage collector, which deadlocks if it runs while another client
+    starts: both take the same lock.
+    """
+
+    def start(self, **options: Any) -> None:
+        try:
+            super().start(**options)
+        except BaseException:
+            self.close()
+            raise
+
+
 def _connect(settings: Settings) -> distributed.Client:
     address = settings.scheduler or dask.config.get("scheduler-address", None)
     if settings.scheduler_file:
         address = _address_in(settings.scheduler_file)
     try:
-        return distributed.Client(address, name="outsift", set_as_default=False)
+        return _Client(address, name="outsift", set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"Cannot connect to the scheduler at {address}: {error.__cause__ or error}. "
