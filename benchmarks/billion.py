@@ -13,7 +13,7 @@ import tables
 from measure import detect, header, row
 
 import outsift
-from outsift import frozen
+from outsift import manifest
 
 CHECKED = 100  # flagged rows, and as many cleared ones
 
@@ -56,7 +56,7 @@ def verify(table: Path, run: outsift.Run) -> str:
     for start, block in blocks(table):
         inside = (rows >= start) & (rows < start + block.shape[1])
         queries[inside] = block[:, rows[inside] - start].T
-    kept = frozen.restore(run.store, run.summary)
+    kept = manifest.restore(run.store, run.summary)
     space, method = kept.index.plan.space(), kept.model.method()
     best = np.full((len(rows), run.summary["settings"]["k"]), np.inf)
     for start, block in blocks(table):

@@ -15,7 +15,7 @@ import pandas as pd
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import outsift
-from outsift.workers.dom import divisions
+from outsift.workers.filters.dom import divisions
 
 PLANTED = [(2, 16), (20, 16), (27, 15), (26, 29), (39, 15), (1, 1), (26, 1)]
 PUBLISHED_CENTRES = [

@@ -16,7 +16,7 @@ import tables
 from measure import OUTSIFT, Measured, detect, header, measure, row
 
 import outsift
-from outsift.workers.options import METHODS
+from outsift.workers.methods.options import METHODS
 
 M = 1_000_000
 PEERS = ("coniferest", "quitefastmst", "sklearn", "pykdtree")
@@ -126,8 +126,8 @@ def engines(data: Path) -> None:
     from pykdtree.kdtree import KDTree
     from threadpoolctl import threadpool_limits
 
-    from outsift.workers.cells import build
-    from outsift.workers.search import search
+    from outsift.workers.neighbours.search import search
+    from outsift.workers.neighbours.tree import build
 
     def timed(call, *args):
         call(*args)

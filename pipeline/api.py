@@ -8,15 +8,15 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Any, Literal, overload
 
-from outsift import flow, frozen
+from outsift import flow, manifest
 from outsift.budget import Budget
-from outsift.launch import Request, launch
-from outsift.progress import Progress
+from outsift.driver import Request, launch
+from outsift.engine.progress import Progress
 from outsift.run import Run
 from outsift.settings import SCORE_OPTIONS, Settings
 from outsift.storage.errors import InputError
-from outsift.storage.store import Store
-from outsift.workers.options import MethodOptions
+from outsift.storage.run.store import Store
+from outsift.workers.methods.options import MethodOptions
 
 Location = str | os.PathLike[str]
 _SILENT_SECONDS = 2.0
@@ -79,7 +79,7 @@ def scoring(
         raise InputError("New rows need a store of their own, not that of the finished run.")
     for name in options.keys() - {option.name for option in SCORE_OPTIONS}:
         raise InputError(f"score takes no option {name!r}: the finished run's model is frozen.")
-    model, summary = frozen.restore(old.store, old.summary), old.summary
+    model, summary = manifest.restore(old.store, old.summary), old.summary
     kept = [option.name for option in fields(MethodOptions)] + ["scale", "filter"]
     fixed = {name: summary["settings"][name] for name in kept}
     settings = replace(Settings.of(options), **fixed, columns=tuple(summary["read_columns"]))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from dask.utils import format_bytes
 
 from outsift.settings import Settings
-from outsift.storage import files
+from outsift.storage import fs
 from outsift.storage.errors import InputError
-from outsift.storage.inputs import Source
-from outsift.storage.store import Store
+from outsift.storage.readers import Source
+from outsift.storage.run.store import Store
 
 _INTERPRETER = 300e6  # Python with NumPy, Numba, Arrow and Dask loaded
 _COPIES = 6  # of a block or tile, at a task's peak
@@ -90,9 +90,9 @@ def scratch_needed(source: Source, settings: Settings) -> int:
 
 
 def require_disk(needed: int, store: Store) -> None:
-    free = files.free_bytes(store.url)
+    free = fs.free_bytes(store.url)
     # What an earlier attempt stored counts towards the need, but takes a while to add up.
-    if free is not None and free < needed and free + files.used_bytes(store.url) < needed:
+    if free is not None and free < needed and free + fs.used_bytes(store.url) < needed:
         raise InputError(
             f"This run needs {format_bytes(needed)} of scratch space, and the disk of "
             f"{store.url} has {format_bytes(free)} free."

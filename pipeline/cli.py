@@ -85,8 +85,8 @@ def score(
 @_JSON
 def show(run: str, top: int, as_json: bool) -> None:
     """Print a run's summary and its top rows, with reasons."""
+    from outsift.results.summary import show
     from outsift.run import Run
-    from outsift.summary import show
 
     show(Run(run), top, as_json)
 
@@ -142,8 +142,8 @@ def demo(store: str | None) -> None:
 
 def _execute(request: Any, store: str | None, as_json: bool) -> None:
     from outsift import api
+    from outsift.results.summary import show
     from outsift.run import Run
-    from outsift.summary import show
 
     if store is None and not request.settings.dry_run:
         raise InputError("Say where to store the run, as in: -o run.zarr")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from outsift import api
-from outsift.summary import show
+from outsift.results.summary import show
 
 if TYPE_CHECKING:
     import pyarrow as pa

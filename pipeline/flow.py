@@ -4,18 +4,17 @@ import itertools
 from dataclasses import replace
 from typing import Any
 
-from outsift import budget, frozen
-from outsift.job import Job
-from outsift.mail import Inbox
+from outsift import budget, manifest
+from outsift.engine.runner import Job
+from outsift.engine.shuffle import Inbox
 from outsift.settings import Settings
 from outsift.stages import (
+    calibrate,
     dom,
+    expand,
     filter,
     flag,
-    follow,
-    grid,
     keep,
-    learn,
     partition,
     plan,
     probe,
@@ -25,11 +24,12 @@ from outsift.stages import (
     search,
     write,
 )
+from outsift.stages import index as grid
 from outsift.storage.errors import InputError
-from outsift.storage.group import Group
-from outsift.storage.inputs import Source
-from outsift.workers.options import MethodOptions
-from outsift.workers.ranking import Threshold
+from outsift.storage.readers import Source
+from outsift.storage.run.group import Group
+from outsift.workers.methods.options import MethodOptions
+from outsift.workers.thresholds.top_n import Threshold
 
 Attributes = dict[str, Any]
 
@@ -51,9 +51,9 @@ def detect(
     skipping = dom.run(job, scanned, layout) if settings.filter == "dom" and not dropping else None
     options, wanted = MethodOptions(**settings.part(MethodOptions)), _wanted(scanned, settings)
     for attempt in itertools.count():
-        model = learn.run(job, index, probes, options, wanted, attempt)
+        model = calibrate.run(job, index, probes, options, wanted, attempt)
         pages, filtered = filter.run(job, index, model, settings.filter == "adaptive", skipping)
-        chains, candidates = follow.run(job, index, model, pages, new=False)
+        chains, candidates = expand.run(job, index, model, pages, new=False)
         if candidates >= (wanted or 0) or model.level == -float("inf"):
             break
 
@@ -67,11 +67,11 @@ def detect(
         attributes["dom"] = {"P": published.bins, "T": published.bins, "kept_share": share}
     if flags.count < (wanted or 0):
         attributes["notes"].append(f"DOM's grid kept only {flags.count:,} rows to flag.")
-    return {**attributes, "frozen": frozen.describe(index, model, dropping)}
+    return {**attributes, "frozen": manifest.describe(index, model, dropping)}
 
 
 def score_new(
-    job: Job, source: Source, chunk_rows: int, result: Group, old: frozen.Run
+    job: Job, source: Source, chunk_rows: int, result: Group, old: manifest.Run
 ) -> Attributes:
     """Score new rows against the table and the model of a finished run."""
     job.depend_on(result.name)
@@ -83,7 +83,7 @@ def score_new(
 
     routed = partition.run(job, scanned, layout, old.dropping)
     pages, searched = search.run(job, index, model, routed)
-    chains, candidates = follow.run(job, index, model, pages, new=True)
+    chains, candidates = expand.run(job, index, model, pages, new=True)
 
     scored = score.judge(job, layout, model, chains)
     threshold = Threshold.at(old.cutoff) if model.options.ranked else None
@@ -128,7 +128,7 @@ def _finish(
     job: Job,
     scanned: scan.Scan,
     layout: plan.Plan,
-    model: learn.Model,
+    model: calibrate.Model,
     estimates: list[Inbox],
     flags: flag.Flags,
     result: Group,

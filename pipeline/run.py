@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from outsift.storage.errors import InputError
-from outsift.storage.group import Group
-from outsift.storage.store import RESULT, Store, result_chunk
+from outsift.storage.run.group import Group
+from outsift.storage.run.store import RESULT, Store, result_chunk
 
 if TYPE_CHECKING:
     import dask.array
     import pandas as pd
 
-    from outsift.export import Exported
+    from outsift.results.export import Exported
 
 
 class Run:
@@ -54,7 +54,7 @@ class Run:
         ("isolated" or "group"), `outsift_columns` (dicts of "column", "value" and "usual", most
         responsible first) and `outsift_neighbours` (row numbers, nearest first).
         """
-        from outsift.outliers import Outliers
+        from outsift.results.outliers import Outliers
 
         if limit is not None and not (isinstance(limit, Integral) and limit >= 0):
             raise InputError(f"limit must be a whole number, at least 0, not {limit!r}.")
@@ -68,13 +68,13 @@ class Run:
         `rows` is "outliers", "all", or "inliers": every row not flagged, the skipped ones too.
         The last two read the input again, which must not have changed.
         """
-        from outsift.export import export
+        from outsift.results.export import export
 
         return export(self, path, rows, overwrite)
 
     def report(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write one offline HTML file. Only an earlier report is replaced without `overwrite`."""
-        from outsift.report.page import write
+        from outsift.results.report.page import write
 
         write(self, path, overwrite)
 
@@ -88,13 +88,13 @@ class Run:
         self.store.drop_intermediates()
 
     def __repr__(self) -> str:
-        from outsift.summary import headline
+        from outsift.results.summary import headline
 
         method = self.summary["settings"]["method"]
         return f"<outsift.Run {self.store.url!r}, {method}: {headline(self)}>"
 
     def _repr_html_(self) -> str:
-        from outsift.report.page import card
+        from outsift.results.report.page import card
 
         return card(self)
 

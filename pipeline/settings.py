@@ -12,8 +12,8 @@ from numbers import Integral, Real
 from typing import Any, get_args, get_origin
 
 from outsift.storage.errors import InputError
-from outsift.storage.options import ReadOptions
-from outsift.workers.options import MethodOptions
+from outsift.storage.readers.options import ReadOptions
+from outsift.workers.methods.options import MethodOptions
 
 _LIMITS = {
     "min": (operator.ge, "at least"),

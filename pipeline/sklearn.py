@@ -8,7 +8,7 @@ import numpy as np
 
 from outsift import api
 from outsift.run import Run
-from outsift.storage.store import result_chunks
+from outsift.storage.run.store import result_chunks
 
 try:
     from sklearn.base import BaseEstimator, OutlierMixin

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outsift.job import Job
-from outsift.mail import Inbox, Route
+from outsift.engine.runner import Job
+from outsift.engine.shuffle import Inbox, Route
+from outsift.engine.task import Result, Task
 from outsift.stages.plan import Plan
 from outsift.stages.read import Block
 from outsift.stages.scan import Scan
-from outsift.storage.group import Group
-from outsift.task import Result, Task
-from outsift.workers.dom import Grid, add_counts, divisions, owners
+from outsift.storage.run.group import Group
+from outsift.workers.filters.dom import Grid, add_counts, divisions, owners
 
 
 @dataclass(frozen=True)

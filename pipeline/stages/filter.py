@@ -5,17 +5,17 @@ Every row's score so far goes to the write stage. Possible candidates are gather
 
 import numpy as np
 
-from outsift.job import Job, Stage
-from outsift.mail import Inbox, Route
-from outsift.stages import gather
+from outsift.engine.runner import Job, Stage
+from outsift.engine.shuffle import Inbox, Route
+from outsift.engine.task import Result, Task
+from outsift.stages import halo
+from outsift.stages.batches import Pager, bundled, exact_pages
+from outsift.stages.calibrate import Model
 from outsift.stages.dom import Dom
-from outsift.stages.grid import Index
-from outsift.stages.learn import Model
-from outsift.stages.pages import Pager, bundled, exact_pages
-from outsift.storage.group import Group
-from outsift.storage.store import CLEARED, SCORED
-from outsift.task import Result, Task
-from outsift.workers.screening import Screen
+from outsift.stages.index import Index
+from outsift.storage.run.group import Group
+from outsift.storage.run.store import CLEARED, SCORED
+from outsift.workers.filters.screening import Screen
 
 
 def run(
@@ -30,7 +30,7 @@ def run(
 
 def gathered(job: Job, index: Index, model: Model, stage: Stage, new: bool) -> list[Group]:
     drafts = bundled(stage, index.plan.page_bytes)
-    return exact_pages(stage) + gather.run(job, "gather", index, drafts, model.options.k, new)
+    return exact_pages(stage) + halo.run(job, "gather", index, drafts, model.options.k, new)
 
 
 def screen_for(index: Index, model: Model, tile: int) -> Screen:

@@ -5,15 +5,15 @@ from functools import partial, reduce
 
 import numpy as np
 
-from outsift.job import Job, Stage
-from outsift.mail import Inbox, Route
-from outsift.stages.follow import Chain
-from outsift.stages.learn import Model
-from outsift.stages.pages import load
+from outsift.engine.runner import Job, Stage
+from outsift.engine.shuffle import Inbox, Route
+from outsift.engine.task import Result, Task
+from outsift.stages.batches import load
+from outsift.stages.calibrate import Model
+from outsift.stages.expand import Chain
 from outsift.stages.plan import Plan
-from outsift.storage.group import Group
-from outsift.task import Result, Task
-from outsift.workers.ranking import Threshold
+from outsift.storage.run.group import Group
+from outsift.workers.thresholds.top_n import Threshold
 
 
 @dataclass(frozen=True)

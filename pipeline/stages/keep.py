@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from outsift.job import Job, Stage
-from outsift.stages.learn import Model
+from outsift.engine.runner import Job, Stage
+from outsift.engine.task import Result, Task
+from outsift.stages.calibrate import Model
 from outsift.stages.plan import Plan
 from outsift.stages.read import Input
-from outsift.storage.group import Group
-from outsift.storage.inputs import Part
-from outsift.storage.records import pack
-from outsift.storage.store import result_chunk
-from outsift.task import Result, Task
+from outsift.storage.readers import Part
+from outsift.storage.run.group import Group
+from outsift.storage.run.records import pack
+from outsift.storage.run.store import result_chunk
 
 
 def values(job: Job, table: Input, plan: Plan, written: Stage, result: Group) -> list[list]:

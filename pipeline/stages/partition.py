@@ -1,13 +1,13 @@
 """Partition: send each block's rows to their tiles."""
 
-from outsift.job import Job
-from outsift.mail import Inbox, Route
+from outsift.engine.runner import Job
+from outsift.engine.shuffle import Inbox, Route
+from outsift.engine.task import Result, Task
 from outsift.stages.dom import Dom
 from outsift.stages.plan import Plan
 from outsift.stages.read import Block
 from outsift.stages.scan import Scan
-from outsift.storage.group import Group
-from outsift.task import Result, Task
+from outsift.storage.run.group import Group
 
 
 def run(job: Job, scan: Scan, plan: Plan, dropping: Dom | None) -> list[Inbox]:

@@ -6,16 +6,16 @@ from functools import reduce
 import numpy as np
 
 from outsift.budget import row_bytes
-from outsift.job import Job
-from outsift.mail import Route
+from outsift.engine.runner import Job
+from outsift.engine.shuffle import Route
+from outsift.engine.task import Result, Task
 from outsift.stages.read import Block
 from outsift.stages.scan import Scan, scaling_sample
-from outsift.storage.group import Group
-from outsift.task import Result, Task
-from outsift.workers import found
-from outsift.workers.sampling import sample
-from outsift.workers.space import Space
-from outsift.workers.tiles import Tiles, draw_tiles
+from outsift.storage.run.group import Group
+from outsift.workers.neighbours import table
+from outsift.workers.prepare.encoder import Space
+from outsift.workers.prepare.sampling import sample
+from outsift.workers.prepare.tiles import Tiles, draw_tiles
 
 _NARROW_ROWS = 2**32  # row numbers below this are stored in 32 bits
 
@@ -57,7 +57,7 @@ class Plan:
 
     def batch_rows(self, k: int) -> int:
         """How many rows are searched at once."""
-        return max(self.page_bytes // found.row_bytes(k, self.used, 8), 16)
+        return max(self.page_bytes // table.row_bytes(k, self.used, 8), 16)
 
     def route(self, senders: int, receivers: int) -> Route:
         return Route.between(senders, receivers, self.buffer)

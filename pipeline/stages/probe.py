@@ -1,21 +1,21 @@
 """Probe: find the exact neighbours of a sample of the rows, to learn what is usual."""
 
 from outsift.budget import probe_count
-from outsift.job import Job
-from outsift.stages import gather
-from outsift.stages.grid import Index
-from outsift.stages.pages import Pager, bundled
-from outsift.storage.group import Group
-from outsift.task import Result, Task
-from outsift.workers.found import look_up
-from outsift.workers.sampling import sample
-from outsift.workers.search import search
+from outsift.engine.runner import Job
+from outsift.engine.task import Result, Task
+from outsift.stages import halo
+from outsift.stages.batches import Pager, bundled
+from outsift.stages.index import Index
+from outsift.storage.run.group import Group
+from outsift.workers.neighbours.search import search
+from outsift.workers.neighbours.table import look_up
+from outsift.workers.prepare.sampling import sample
 
 
 def run(job: Job, index: Index, k: int) -> list[Group]:
     job.depend_on(k)
     stage = job.stage("probe", _probe, [(index, k)] * index.plan.tile_count)
-    return gather.run(job, "probe", index, bundled(stage, index.plan.page_bytes), k)
+    return halo.run(job, "probe", index, bundled(stage, index.plan.page_bytes), k)
 
 
 def _probe(task: Task, index: Index, k: int) -> Result:

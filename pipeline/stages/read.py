@@ -9,11 +9,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from outsift.job import Job
+from outsift.engine.runner import Job
+from outsift.engine.task import Result, Task
 from outsift.storage.errors import InputError
-from outsift.storage.group import Group
-from outsift.storage.inputs import Part, Source
-from outsift.task import Result, Task
+from outsift.storage.readers import Part, Source
+from outsift.storage.run.group import Group
 
 
 @dataclass(frozen=True)

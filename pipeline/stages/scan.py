@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from outsift.budget import sample_size
-from outsift.job import Job, Stage
+from outsift.engine.runner import Job, Stage
+from outsift.engine.task import Result, Task
 from outsift.stages.read import Block, Input
 from outsift.storage.errors import InputError
-from outsift.task import Result, Task
-from outsift.workers.sampling import sample
-from outsift.workers.validation import check
+from outsift.workers.prepare.sampling import sample
+from outsift.workers.prepare.validation import check
 
 _PER_TILE = 256  # sampled rows; tile sizes then come within about 10% of the plan
 _MOST_SAMPLED = 8_000_000  # values

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from outsift.job import Job, Stage
-from outsift.mail import joined
-from outsift.stages.follow import Chain
-from outsift.stages.learn import Model
+from outsift.engine.runner import Job, Stage
+from outsift.engine.shuffle import joined
+from outsift.engine.task import Result, Task
+from outsift.stages.calibrate import Model
+from outsift.stages.expand import Chain
 from outsift.stages.plan import Plan
-from outsift.storage.group import Group
-from outsift.task import Result, Task
+from outsift.storage.run.group import Group
 from outsift.workers import methods
-from outsift.workers.found import Found
-from outsift.workers.sampling import sample
+from outsift.workers.neighbours.table import Found
+from outsift.workers.prepare.sampling import sample
 
 _MOST_FITTED = 200_000
 

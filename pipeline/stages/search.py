@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from outsift.job import Job
-from outsift.mail import Inbox, Route
+from outsift.engine.runner import Job
+from outsift.engine.shuffle import Inbox, Route
+from outsift.engine.task import Result, Task
+from outsift.stages.batches import Pager
+from outsift.stages.calibrate import Model
 from outsift.stages.filter import gathered, screen_for
-from outsift.stages.grid import Index
-from outsift.stages.learn import Model
-from outsift.stages.pages import Pager
-from outsift.storage.group import Group
-from outsift.storage.store import SCORED
-from outsift.task import Result, Task
+from outsift.stages.index import Index
+from outsift.storage.run.group import Group
+from outsift.storage.run.store import SCORED
 
 
 def run(

@@ -4,15 +4,15 @@ from bisect import bisect_left, bisect_right
 
 import numpy as np
 
-from outsift.job import Job, Stage
-from outsift.mail import Inbox
+from outsift.engine.runner import Job, Stage
+from outsift.engine.shuffle import Inbox
+from outsift.engine.task import Result, Task
+from outsift.stages.calibrate import Model
 from outsift.stages.flag import Flags
-from outsift.stages.learn import Model
 from outsift.stages.plan import Plan
 from outsift.stages.scan import Scan
-from outsift.storage.group import Group, chunk_url, write_chunk
-from outsift.storage.store import CLEARED, RESULT, SCORED, SKIPPED
-from outsift.task import Result, Task
+from outsift.storage.run.group import Group, chunk_url, write_chunk
+from outsift.storage.run.store import CLEARED, RESULT, SCORED, SKIPPED
 
 
 def run(

@@ -32,7 +32,9 @@ def test_the_demo_and_its_report(tmp_path, origin):
             [sys.executable, *words], cwd=tmp_path, env=environment, text=True
         )
 
-    assert str(site) in run("-c", "import outsift.workers.search as m; print(m.__file__)")
+    assert str(site) in run(
+        "-c", "import outsift.workers.neighbours.search as m; print(m.__file__)"
+    )
     assert "planted" in run("-m", "outsift", "demo", "-o", "demo.zarr")
     run("-m", "outsift", "report", "demo.zarr")
     assert "<html" in (tmp_path / "report.html").read_text()

@@ -11,7 +11,7 @@ from matplotlib.image import imread
 
 import outsift
 from outsift.demo import pump_readings
-from outsift.report.canvas import GROUP
+from outsift.results.report.canvas import GROUP
 
 pytestmark = pytest.mark.services
 

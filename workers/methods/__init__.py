@@ -3,10 +3,10 @@
 from importlib import import_module
 
 from outsift.workers.methods.base import Arrays, Method
-from outsift.workers.options import MethodOptions
+from outsift.workers.methods.options import MethodOptions
 
 
 def create(options: MethodOptions, state: Arrays | None = None) -> Method:
     """The chosen method: new, or restored from its stored `state`."""
-    module = import_module(f"{__name__}.{options.method}")
+    module = import_module(f"{__name__}.{options.method}.method")
     return module.METHOD(options, dict(state or {}))

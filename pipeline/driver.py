@@ -1,0 +1,194 @@
+"""What surrounds the stages: check the request, claim the store, run or resume, and publish."""
+
+import contextlib
+import errno
+import os
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from outsift import __version__, budget
+from outsift.budget import Budget, Resources
+from outsift.engine.execution import computing, executor_for
+from outsift.engine.progress import Progress
+from outsift.engine.runner import Job, token
+from outsift.settings import Settings
+from outsift.storage.errors import DamagedRunError, InputError
+from outsift.storage.readers import Source, is_table, open_source, spool
+from outsift.storage.readers.listing import fingerprint, list_files
+from outsift.storage.readers.options import ReadOptions
+from outsift.storage.run.group import Group
+from outsift.storage.run.store import FORMAT, Store
+
+Attributes = dict[str, Any]
+# Reading a larger result through would not be "at once". Its readers still check every chunk.
+_VERIFIED_ROWS = 250_000_000
+
+
+@dataclass(frozen=True)
+class Request:
+    data: Any
+    settings: Settings
+    flow: Callable[[Job, Source, int, Group], Attributes]
+    # Whatever decides the result besides the input and the settings.
+    identity: Any = None
+    # Raises InputError if this number of rows cannot do.
+    check_rows: Callable[[int], None] = lambda rows: None
+    reads: tuple[str, ...] = ()  # other stores that workers must see
+
+    @property
+    def in_memory(self) -> bool:
+        return is_table(self.data)
+
+
+def launch(request: Request, store: Store, progress: Progress) -> Budget | None:
+    """Leave the finished run in `store`. A dry run returns its budget instead."""
+    settings, started = request.settings, time.perf_counter()
+    fresh = not store.attributes()
+    with contextlib.ExitStack() as stack:
+        stack.callback(progress.close)
+        # Files are checked before the store is touched; a table in memory is first saved in it.
+        source = None if request.in_memory else _open(request, _paths(request.data))
+        if not (source and settings.dry_run):
+            stack.enter_context(store.claimed())
+            stack.enter_context(_tidying(store, fresh))
+        with computing(request.data, store.url, settings, progress):
+            source = source or _open(request, spool(request.data, store.spool))
+        reading = token(FORMAT, __version__, source.fingerprint, settings.part(ReadOptions))
+        identity = token(source.fingerprint, settings.recorded(), request.identity)
+        if not settings.dry_run and _is_done(store, identity, settings, progress):
+            return None
+
+        values = 0 if settings.dry_run else source.estimated_rows * len(source.columns)
+        executor = stack.enter_context(executor_for(settings, values, progress))
+        plan = _budget(store, source, reading, settings, executor.resources)
+        if settings.dry_run:
+            return plan
+        executor.check(source.paths, [store.url, *request.reads])
+        job = Job(store, executor, progress, token(reading, plan.chunk_rows))
+        _remember(store, reading, plan, progress)
+        result = store.results / token(identity, job.key, store.attributes().get("result"))
+
+        def flow(job: Job) -> Attributes:
+            found = request.flow(job, source, plan.chunk_rows, result)
+            attributes = {**_provenance(job, source, settings, identity, result), **found}
+            attributes["notes"] += source.notes
+            if job.resumed and attributes["counts"]["rows"] <= _VERIFIED_ROWS:
+                store.verify(attributes, staged=True)
+            return attributes
+
+        attributes = job.repairing(flow)
+        if fingerprint(list_files(source.inputs)) != source.fingerprint:
+            raise InputError("The input changed during the run. Repeat the command.")
+        store.publish({**attributes, "seconds": round(time.perf_counter() - started, 3)})
+    return None
+
+
+def _paths(data: Any) -> list[str]:
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    if not isinstance(paths, list | tuple) or not paths:
+        raise InputError(
+            f"Cannot read {'an empty' if paths in ([], ()) else 'a'} {type(data).__name__}. "
+            "Give paths, or a NumPy, pandas, Arrow or Dask table."
+        )
+    return [os.fspath(path) for path in paths]
+
+
+def _open(request: Request, paths: list[str]) -> Source:
+    source = open_source(paths, ReadOptions(**request.settings.part(ReadOptions)))
+    if source.counted:
+        request.check_rows(source.estimated_rows)
+    return source
+
+
+@contextlib.contextmanager
+def _tidying(store: Store, fresh: bool) -> Iterator[None]:
+    """Leave no trace of a refused first run, and say what a full disk means."""
+    try:
+        yield
+    except InputError:
+        # A later complaint, such as a read that timed out, must not cost the work done.
+        if fresh and not any(name.startswith("partition-") for name in store.stages.names()):
+            store.discard()
+        raise
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        advice = f"The disk of {store.url} is full. Make room, then repeat the command to resume."
+        raise OSError(error.errno, advice) from error
+    finally:
+        store.prune_spool()
+
+
+def _is_done(store: Store, identity: str, settings: Settings, progress: Progress) -> bool:
+    old = store.attributes()
+    if old["state"] != "finished":
+        return False
+    if old["identity"] != identity:
+        if settings.overwrite:
+            return False
+        raise InputError(
+            f"{store.url} holds a finished run {_difference(old, settings)}. "
+            "Add --overwrite to replace it, or choose another store."
+        )
+    try:
+        if settings.overwrite or old["counts"]["rows"] <= _VERIFIED_ROWS:
+            store.verify(old)
+    except DamagedRunError as error:
+        progress.note(f"{error.key} is missing or damaged; rebuilding the result.")
+        return False
+    return not settings.overwrite or store.has_intermediates()
+
+
+def _difference(old: Attributes, settings: Settings) -> str:
+    changed = [
+        name for name, value in settings.recorded().items() if old["settings"][name] != value
+    ]
+    if changed:
+        return f"with other settings ({', '.join(changed)})"
+    return "of other input, or of input that has changed since"
+
+
+def _budget(
+    store: Store, source: Source, reading: str, settings: Settings, resources: Resources
+) -> Budget:
+    rows, columns = source.estimated_rows, len(source.columns)
+    # Stored stages are of use only with the same layout, whatever the workers are now.
+    before = (store.layout.attributes() or {}).get(reading)
+    if before and budget.memory_needed(before, columns, resources) > resources.memory:
+        before = None
+    chunk_rows = settings.chunk_rows or before or budget.choose_chunk_rows(rows, columns, resources)
+    memory = budget.memory_needed(min(chunk_rows, max(rows, 1)), columns, resources)
+    remedy = "Raise --memory-limit" + (" or lower --chunk-rows." if settings.chunk_rows else ".")
+    budget.require_memory(memory, resources, remedy)
+    scratch = budget.scratch_needed(source, settings)
+    budget.require_disk(scratch, store)
+    return Budget(
+        rows, source.counted, columns, chunk_rows, -(-rows // chunk_rows), memory, scratch
+    )
+
+
+def _remember(store: Store, reading: str, plan: Budget, progress: Progress) -> None:
+    before = store.layout.attributes() or {}
+    if before and reading not in before:
+        progress.note("The input, or how it is read, has changed; starting from the first stage.")
+    store.layout.commit({**before, reading: plan.chunk_rows})
+
+
+def _provenance(
+    job: Job, source: Source, settings: Settings, identity: str, result: Group
+) -> Attributes:
+    return {
+        "version": __version__,
+        "identity": identity,
+        "result": result.name,
+        "settings": settings.recorded(),
+        "inputs": source.inputs,
+        "files": len(source.paths),
+        "fingerprint": source.fingerprint,
+        "read_columns": source.columns,
+        "ignored": source.ignored,
+        "stages": [{**record, "group": name} for name, record in job.records.items()],
+        "threads": job.executor.resources.threads,
+    }

@@ -1,0 +1,1 @@
+"""Runs stages as Dask tasks, and knows none of them."""

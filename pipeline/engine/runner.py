@@ -1,0 +1,161 @@
+"""Runs stages one after another, each as a Dask graph of the tasks that are not yet done."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from outsift.engine.execution import Executor
+from outsift.engine.progress import Progress
+from outsift.engine.shuffle import Inbox, Route
+from outsift.engine.task import Result, Task
+from outsift.storage.errors import DamagedRunError
+from outsift.storage.run.group import Group, read_each
+from outsift.storage.run.store import Store
+
+T = TypeVar("T")
+_REPAIRS = 24  # one damaged chunk can take every stage before it to rebuild
+_RESULT_STAGES = ("flag", "write", "values", "model")
+
+
+@dataclass(frozen=True)
+class Stage:
+    group: Group
+    numbers: list[int]  # of its tasks
+    results: list[Result]
+
+    def total(self, name: str) -> int:
+        return sum(result.get(name, 0) for result in self.results)
+
+    def outputs(self) -> list[Group]:
+        return [self.group / number for number in self.numbers]
+
+
+def token(*values: Any) -> str:
+    """A short name for these JSON values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:12]
+
+
+class Job:
+    def __init__(self, store: Store, executor: Executor, progress: Progress, key: str) -> None:
+        self.store, self.executor, self.progress = store, executor, progress
+        self.records: dict[str, Result] = {}  # for each stage that the result rests on
+        self.key = self._key = key
+        self.resumed = False
+
+    def depend_on(self, *values: Any) -> None:
+        """From here on, a stored stage is reused only if these values are the same too."""
+        self._key = token(self._key, *values)
+
+    def stage(
+        self,
+        name: str,
+        work: Callable[..., Result],
+        arguments: Sequence[tuple] | Mapping[int, tuple],
+    ) -> Stage:
+        """Call `work(task, *args)` for each entry of `arguments`, unless a past run did."""
+        self.depend_on(name)
+        group = self.store.stages / f"{name}-{self._key}"
+        numbered = arguments if isinstance(arguments, Mapping) else dict(enumerate(arguments))
+        if not numbered:
+            return Stage(group, [], [])
+        started, record = time.perf_counter(), group.attributes()
+        if record:
+            stage, reused = Stage(group, list(numbered), record["results"]), len(numbered)
+        else:
+            begun = group.names()
+            stored = zip(
+                begun, read_each(Group.attributes, [group / n for n in begun]), strict=True
+            )
+            results = {int(n): found["result"] for n, found in stored if found}
+            reused = len(results)
+            calls = {
+                n: partial(Task(group / n, n).perform, work, *args)
+                for n, args in numbered.items()
+                if n not in results
+            }
+            results.update(self.compute(name, calls, reused))
+            stage = Stage(group, list(numbered), [results[number] for number in numbered])
+            group.commit({"results": stage.results})
+        self.resumed |= reused > 0
+        self.records[group.name] = {
+            "stage": name,
+            "tasks": len(numbered),
+            "reused": reused,
+            "seconds": round(time.perf_counter() - started, 3),
+            "task_seconds": round(stage.total("seconds"), 3),
+            **{count: stage.total(count) for count in ("rows_in", "rows_out", "bytes")},
+        }
+        return stage
+
+    def compute(
+        self, name: str, calls: Mapping[int, Callable[[], T]], done: int = 0
+    ) -> dict[int, T]:
+        """The results of these calls, which run as one graph."""
+        # A scheduler hands back the old result for a key that it knows. The dashboard names the
+        # bar by what comes before the first word with a digit.
+        prefix, results = f"{name}-0{os.urandom(8).hex()}", {}
+
+        def finished(key: tuple[str, int], result: T) -> None:
+            results[key[1]] = result
+            self.progress.update(name, done + len(results), done + len(calls))
+
+        if calls:
+            self.progress.update(name, done, done + len(calls))
+            self.executor.run(name, {(prefix, n): (call,) for n, call in calls.items()}, finished)
+        return results
+
+    def deliver(self, name: str, senders: Stage, route: Route) -> list[Inbox]:
+        """Carry a stage's letters to their receivers. Returns an inbox for each."""
+        inboxes = _sort_letters(senders, route, 0)
+        for hop in range(1, route.hops):
+            relays = {place: (inboxes[place], route, hop) for place in sorted(inboxes)}
+            inboxes = _sort_letters(self.stage(f"{name}-relay", _relay, relays), route, hop)
+        return [inboxes.get(n, Inbox(senders.group, [])) for n in range(route.receivers)]
+
+    def repairing(self, flow: Callable[["Job"], T]) -> T:
+        """Run `flow`, and rebuild any stage whose stored output turns out to be damaged."""
+        for _ in range(_REPAIRS):
+            try:
+                self.records, self._key = {}, self.key
+                return flow(self)
+            except DamagedRunError as error:
+                damage = error
+                if not error.key.startswith(self.store.url + "/"):
+                    raise DamagedRunError(
+                        f"{error.key} is missing or damaged. To rebuild it, `outsift clean` that "
+                        "run and repeat its command with --overwrite."
+                    ) from error
+                self.progress.note(f"{error.key} is missing or damaged; rebuilding it.")
+                self._forget(*error.key.removeprefix(self.store.url + "/").split("/")[:2])
+        raise damage
+
+    def _forget(self, folder: str, name: str) -> None:
+        owners = [name] if folder == "stages" else self.store.stages.names()
+        for owner in owners:
+            if folder == "stages" or owner.split("-")[0] in _RESULT_STAGES:
+                (self.store.stages / owner).remove()
+
+
+def _sort_letters(senders: Stage, route: Route, hop: int) -> dict[int, Inbox]:
+    inboxes: dict[int, Inbox] = {}
+    for sender, result in zip(senders.numbers, senders.results, strict=True):
+        for slot, count, rows in result["letters"]:
+            inbox = inboxes.setdefault(
+                route.next_place(hop, sender, slot), Inbox(senders.group, [])
+            )
+            inbox.letters.append((sender, slot, count, rows))
+    return inboxes
+
+
+def _relay(task: Task, inbox: Inbox, route: Route, hop: int) -> Result:
+    outbox, rows = task.outbox(route, hop), 0
+    for letter in task.read(inbox, route.buffer // 4):
+        receivers = letter.pop("receiver")
+        outbox.send(receivers, **letter)
+        rows += len(receivers)
+    return {"rows_in": rows, "rows_out": rows}

@@ -1,0 +1,72 @@
+"""One task: it owns a group in the store, and the group's record marks it as done."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from outsift.engine.shuffle import Inbox, Letter, Outbox, Route, batches
+from outsift.storage import fs
+from outsift.storage.errors import DamagedRunError
+from outsift.storage.run.group import Group
+
+Result = dict[str, Any]
+
+
+class Task:
+    def __init__(self, group: Group, number: int) -> None:
+        self.group, self.number = group, number
+        self.bytes = 0
+        self._outbox: Outbox | None = None
+        self._letters: list[str] = []
+        self._consumed: list[Group] = []
+
+    def save(self, group: Group, arrays: Mapping[str, np.ndarray], **attributes: Any) -> None:
+        self.bytes += sum(array.nbytes for array in arrays.values())
+        group.save(arrays, **attributes)
+
+    def outbox(self, route: Route, hop: int = 0) -> Outbox:
+        self._outbox = Outbox(self.group, route, hop)
+        return self._outbox
+
+    def read(self, inbox: Inbox, size: int = 0) -> Iterator[Letter]:
+        """This task's letters, in batches of about `size` bytes; deleted once it is done."""
+        urls = inbox.urls()
+        self._letters += urls
+        return batches(urls, size)
+
+    def consume(self, group: Group) -> None:
+        """Delete this group once the task is done."""
+        self._consumed.append(group)
+
+    def perform(self, work: Callable[..., Result], *args: Any) -> Result:
+        """Do the work unless it is done. Its arrays are stored; the rest goes to the client.
+
+        Dask can run a task twice, even at the same time, and the first to finish deletes the
+        other's input. Both would write the same bytes.
+        """
+        started = time.perf_counter()
+        if self.group.attributes() is None:
+            try:
+                self._complete(work, args)
+            except DamagedRunError:
+                if self.group.attributes() is None:
+                    raise
+        return {**self.group.record()["result"], "seconds": time.perf_counter() - started}
+
+    def _complete(self, work: Callable[..., Result], args: tuple) -> None:
+        output = work(self, *args)
+        arrays = {name: output.pop(name) for name in list(output) if _is_array(output[name])}
+        if self._outbox:
+            output["letters"] = self._outbox.close()
+            self.bytes += self._outbox.bytes
+        output["bytes"] = self.bytes + sum(array.nbytes for array in arrays.values())
+        self.group.save(arrays, result=output)
+        fs.delete(self._letters)
+        for group in self._consumed:
+            group.remove()
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray)

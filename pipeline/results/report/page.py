@@ -1,0 +1,92 @@
+"""The report, and the card that stands for a run in a notebook."""
+
+import os
+from dataclasses import fields
+from typing import Any
+
+import jinja2
+
+from outsift.results import destination, flagged, summary, wording
+from outsift.results.outliers import Outliers
+from outsift.run import Run
+from outsift.settings import Settings, flag
+from outsift.storage.readers.files import absolute, create_file, exists, open_file
+
+TOP_ROWS = 50
+CARD_ROWS = 5
+# Of a wide table, the row's own values are shown for this many columns.
+VALUES_SHOWN = 40
+# How every report starts, which tells it from a file of the user's own.
+SIGNATURE = b'<!doctype html>\n<html lang="en">\n<meta name="generator" content="outsift">'
+
+
+def write(run: Run, location: str | os.PathLike[str], overwrite: bool) -> None:
+    from outsift.results.report.pictures import pictures
+
+    path = destination.checked(run, location, overwrite or _is_report(absolute(location)))
+    page = _render(
+        "report.html",
+        run,
+        TOP_ROWS,
+        grouped=flagged.count_grouped(run),
+        funnel=_funnel(run.summary["counts"]),
+        pictures=pictures(run),
+        settings=_settings(run.summary["settings"]),
+    )
+    with create_file(path) as file:
+        file.write(page.encode())
+
+
+def card(run: Run) -> str:
+    return _render("card.html", run, CARD_ROWS)
+
+
+def _render(template: str, run: Run, top: int, **content: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(os.path.dirname(__file__)),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    helpers = ("plain", "column", "number", "percent", "contrast", "reason")
+    environment.globals.update({name: getattr(wording, name) for name in helpers})
+    return environment.get_template(template).render(
+        run=run.summary,
+        headline=summary.headline(run),
+        facts=summary.facts(run),
+        entries=Outliers(run, top).entries(),
+        values_shown=VALUES_SHOWN,
+        **content,
+    )
+
+
+def _is_report(path: str) -> bool:
+    if os.path.isdir(path) or not exists(path):
+        return False
+    with open_file(path) as file:
+        return file.read(len(SIGNATURE)) == SIGNATURE
+
+
+def _funnel(counts: dict[str, int]) -> list[tuple[str, int, str]]:
+    complete = counts["rows"] - counts["skipped"]
+    return [
+        ("Read", counts["rows"], "every row of the input"),
+        ("Complete", complete, "no missing or infinite value"),
+        ("Scored in full", complete - counts["cleared"], "not cleared by the filter"),
+        ("Candidates", counts["candidates"], "judged by the method"),
+        ("Flagged", counts["flagged"], "the outliers"),
+    ]
+
+
+def _settings(recorded: dict[str, Any]) -> list[tuple[str, str]]:
+    """The options that bear on this run, as the command line spells them."""
+    shown = []
+    for option in fields(Settings):
+        value = recorded.get(option.name)
+        applies = option.metadata.get("method", recorded["method"]) == recorded["method"]
+        if applies and value is not None:
+            text = wording.listed(value, 30) if isinstance(value, list) else value
+            text = ("no", "yes")[value] if isinstance(value, bool) else text
+            shown.append((flag(option.name), wording.plain(text, 600)))
+    return shown

@@ -1,0 +1,80 @@
+"""The distribution of the scores, with the cut-off."""
+
+import numpy as np
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from outsift.results import flagged
+from outsift.results.report import canvas
+from outsift.results.report.canvas import Picture
+from outsift.results.wording import number
+from outsift.run import Run
+
+MOST_CHUNKS = 32
+MOST_SCORES = 1_000_000
+BINS = 90
+# The axis ends within this factor of the cut-off, so that one wild row cannot flatten it.
+REACH = 1000.0
+
+
+def picture(run: Run) -> Picture:
+    counts, cutoff = run.summary["counts"], run.summary["cutoff"]
+    ordinary = _unflagged(run)
+    outliers = flagged.spread(run, MOST_SCORES, "score")["score"]
+    edges = _edges(np.concatenate([ordinary, outliers]), cutoff)
+    figure, (axes,) = canvas.panels(1, 3.0)
+    kinds = [
+        (
+            "not flagged",
+            canvas.ORDINARY,
+            ordinary,
+            counts["rows"] - counts["skipped"] - counts["flagged"],
+        ),
+        ("flagged", canvas.ISOLATED, outliers, counts["flagged"]),
+    ]
+    for label, colour, values, total in kinds:
+        if len(values):
+            heights = np.histogram(np.clip(values[values > 0], edges[0], edges[-1]), edges)[0]
+            axes.stairs(heights * total / len(values), edges, fill=True, color=colour, label=label)
+    if cutoff:
+        canvas.mark_limit(axes, cutoff, f"cut-off {number(cutoff)}")
+    axes.set(xscale="log", xlabel="score", ylabel="rows", ylim=(0.5, 2 * counts["rows"]))
+    axes.set_yscale("log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if edges[-1] < 1e4 * edges[0] else (1,)))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+        axis.set_minor_formatter(NullFormatter())
+
+    caption = "Both axes are logarithmic, and the end bars include any scores beyond them."
+    if not (ordinary.all() and outliers.all()):
+        caption += " Rows that score 0 are not drawn."
+    if counts["cleared"]:
+        caption += " The score of a row that the filter cleared is an estimate."
+    if len(ordinary) + len(outliers) < counts["rows"] - counts["skipped"]:
+        caption += " Heights are scaled up from a sample."
+    return Picture("Scores and the cut-off", canvas.data_url(figure), caption)
+
+
+def _unflagged(run: Run) -> np.ndarray:
+    rows, size = run.summary["counts"]["rows"], run.summary["chunk_rows"]
+    chunks = np.unique(np.linspace(0, (rows - 1) // size, MOST_CHUNKS).round().astype(int))
+    if rows <= MOST_SCORES:
+        chunks = np.arange(-(-rows // size))
+    step, found = -(-min(rows, len(chunks) * size) // MOST_SCORES), []
+    for chunk in chunks.tolist():
+        score, outlier = (run.chunk(name, chunk)[::step] for name in ("score", "outlier"))
+        found.append(score[~outlier & ~np.isnan(score)])
+    return np.concatenate(found)
+
+
+def _edges(scores: np.ndarray, cutoff: float | None) -> np.ndarray:
+    """Logarithmic bins, one of which starts at the cut-off."""
+    positive = scores[scores > 0] if (scores > 0).any() else np.ones(1)
+    pivot = cutoff or positive.max()
+    low = min(np.quantile(positive, 0.0005), pivot / 2)
+    high = np.clip(positive.max(), 1.5 * pivot, REACH * pivot)
+    below, above = np.log([low / pivot, high / pivot])
+    # A cut-off that is itself wild must not push the ordinary rows off the axis.
+    below = max(below, np.log(np.median(positive) / pivot / REACH)) if below < -1 else below
+    below = min(below, -np.log(2))
+    width = (above - below) / BINS
+    return pivot * np.exp(width * np.arange(np.floor(below / width), np.ceil(above / width) + 1))

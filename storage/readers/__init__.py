@@ -1,0 +1,8 @@
+"""Input tables, read block by block."""
+
+from outsift.storage.readers.base import Part
+from outsift.storage.readers.csv.numbers import typed
+from outsift.storage.readers.memory import is_table, spool
+from outsift.storage.readers.source import Source, open_source
+
+__all__ = ["Part", "Source", "is_table", "open_source", "spool", "typed"]

@@ -1,0 +1,162 @@
+"""Which columns are scored."""
+
+import difflib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from outsift.storage.errors import InputError
+from outsift.storage.readers.options import ReadOptions
+
+MAX_COLUMNS = 2_000
+# Field metadata by which a spooled DataFrame sets a Column's reason or problem.
+REASON_KEY = b"outsift.reason"
+PROBLEM_KEY = b"outsift.problem"
+
+# Values alone cannot tell a row number from a measurement such as x = 1..100, so names decide.
+ROW_NUMBER_NAME = re.compile(r"unnamed: 0(\.\d+)?|index|level_0|row[ _.]?(names?|id|number)?", re.I)
+
+
+@dataclass
+class Column:
+    name: str
+    reason: str = ""  # Why it is not scored by default; empty for a plain number.
+    scorable: bool = True  # Whether --columns may ask for it all the same.
+    problem: str = ""  # The error to raise if it is scored.
+    absent_from: str = ""  # A file that lacks it.
+
+
+def label_reason(name: str, whole_numbers: bool) -> str:
+    """Why a numeric column of this name labels rows rather than measures them, if it does."""
+    if name.startswith("outsift_"):
+        return "added by outsift"
+    if whole_numbers and ROW_NUMBER_NAME.fullmatch(name):
+        return "row numbers"
+    return "id" if whole_numbers and name.lower() == "id" else ""
+
+
+def typed_column(name: str, kind: pa.DataType) -> Column:
+    """Judge a column of a format that stores types."""
+    types = pa.types
+    if types.is_dictionary(kind):
+        return Column(name, "categories", typed_column(name, kind.value_type).scorable)
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
+        return Column(name, label_reason(name, types.is_integer(kind)))
+    if types.is_boolean(kind):
+        return Column(name, "true/false")
+    if types.is_temporal(kind):
+        return Column(name, "dates or times", not types.is_interval(kind))
+    if types.is_null(kind):
+        return Column(name, "empty", False)
+    if types.is_nested(kind):
+        return Column(name, "nested", False)
+    return Column(name, "text" if "string" in str(kind) else str(kind), False)
+
+
+def merge_schemas(schemas: Mapping[str, pa.Schema]) -> tuple[pa.Schema, list[Column]]:
+    """One schema for files whose columns may differ in order, presence or type."""
+    fields: dict[str, dict[str, pa.Field]] = {}
+    for path, schema in schemas.items():
+        for field in schema:
+            if path in fields.setdefault(field.name, {}):
+                raise InputError(f"{path} has two columns named {field.name!r}. Rename one.")
+            fields[field.name][path] = field
+    merged = [_merge_field(found, list(schemas)) for found in fields.values()]
+    return pa.schema([field for field, _ in merged]), [column for _, column in merged]
+
+
+def _merge_field(found: dict[str, pa.Field], paths: list[str]) -> tuple[pa.Field, Column]:
+    first = next(iter(found.values()))
+    try:
+        alone = [pa.schema([field]) for field in found.values()]
+        field = pa.unify_schemas(alone, promote_options="permissive").field(0)
+        column = typed_column(field.name, field.type)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        field = pa.field(first.name, pa.large_string())
+        column = min((typed_column(f.name, f.type) for f in found.values()), key=lambda c: c.reason)
+        example = {str(f.type): path for path, f in found.items()}
+        kinds = " but ".join(f"{kind} in {path}" for kind, path in example.items())
+        column.problem = (
+            f"Column {first.name!r} is {kinds}. Give it one type, or leave it out with --exclude."
+        )
+    for marks in (f.metadata for f in found.values() if f.metadata):
+        if REASON_KEY in marks:
+            column.reason = marks[REASON_KEY].decode()
+        if PROBLEM_KEY in marks:
+            column = Column(field.name, problem=marks[PROBLEM_KEY].decode())
+    column.absent_from = next((path for path in paths if path not in found), "")
+    return (field.with_nullable(True) if column.absent_from else field), column
+
+
+def choose(
+    columns: Sequence[Column], options: ReadOptions, where: str
+) -> tuple[list[str], dict[str, str]]:
+    """The names to score, and the reason for leaving out each of the others."""
+    by_name = {column.name: column for column in columns}
+    _check_names(by_name, options, where)
+    ignored = {c.name: reason for c in columns if (reason := reason_left_out(c, options))}
+    scored = list(options.columns or (name for name in by_name if name not in ignored))
+    if not scored:
+        found = _shorten([f"{name!r} ({reason})" for name, reason in ignored.items()])
+        raise InputError(
+            f"{where} has no numeric column to score. It has: {found or 'no columns'}. "
+            "Choose columns with --columns; for a misread CSV, give --delimiter or --skip-rows."
+        )
+    if len(scored) > MAX_COLUMNS:
+        raise InputError(
+            f"{where} has {len(scored):,} columns to score, and the limit is {MAX_COLUMNS:,}. "
+            "Choose fewer with --columns or --exclude."
+        )
+    for name in scored:
+        _check_scorable(by_name[name], where)
+    if options.id and (path := by_name[options.id].absent_from):
+        raise InputError(f"{path} lacks the --id column {options.id!r}.")
+    return scored, ignored
+
+
+def reason_left_out(column: Column, options: ReadOptions) -> str:
+    if column.name == options.id:
+        return "id"
+    if column.name in (options.exclude or ()):
+        return "excluded"
+    if options.columns:
+        return "" if column.name in options.columns else column.reason or "not chosen"
+    return column.reason
+
+
+def _check_names(known: Mapping[str, Column], options: ReadOptions, where: str) -> None:
+    chosen = options.columns or ()
+    left_out = [*(options.exclude or ()), *([options.id] if options.id else [])]
+    for name in [*chosen, *left_out]:
+        if name not in known:
+            close = difflib.get_close_matches(str(name), known, n=1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            names = _shorten([repr(name) for name in known])
+            raise InputError(f"{where} has no column {name!r}.{hint} Its columns are {names}.")
+    for name in chosen:
+        if name in left_out:
+            raise InputError(f"Column {name!r} is in --columns and also in --exclude or --id.")
+        if chosen.count(name) > 1:
+            raise InputError(f"Column {name!r} is in --columns twice.")
+
+
+def _check_scorable(column: Column, where: str) -> None:
+    if column.absent_from:
+        raise InputError(
+            f"{column.absent_from} lacks the column {column.name!r}, which other files have. "
+            "Leave out that file, or the column with --exclude."
+        )
+    if column.problem:
+        raise InputError(column.problem)
+    if not column.scorable:
+        raise InputError(
+            f"Column {column.name!r} of {where} is not numeric ({column.reason}). "
+            "Take it out of --columns."
+        )
+
+
+def _shorten(items: list[str], limit: int = 20) -> str:
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(item[:80] for item in items[:limit]) + more

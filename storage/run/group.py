@@ -1,0 +1,143 @@
+"""Zarr 3 groups of uncompressed, checksummed arrays, which tasks write a whole chunk at a time.
+
+Chunks go straight between NumPy's memory and the store. zarr-python reads them all, but would
+copy each chunk, take milliseconds for each array, and read a lost chunk as zeros.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from crc32c import crc32c  # Unlike the one that Zarr brings, it releases the GIL.
+
+from outsift.storage import fs
+from outsift.storage.errors import DamagedRunError
+
+T = TypeVar("T")
+METADATA = "zarr.json"
+
+
+@dataclass(frozen=True)
+class Group:
+    """A group's metadata is written last, so it is also the record that its work is complete."""
+
+    url: str
+
+    def __truediv__(self, name: object) -> "Group":
+        return Group(f"{self.url}/{name}")
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    def attributes(self) -> dict[str, Any] | None:
+        """None unless the group is complete."""
+        data = fs.read(f"{self.url}/{METADATA}")
+        try:
+            return None if data is None else dict(json.loads(data.tobytes())["attributes"])
+        except (ValueError, KeyError, TypeError):
+            return None
+
+    def record(self) -> dict[str, Any]:
+        """The attributes of a group that must be complete."""
+        attributes = self.attributes()
+        if attributes is None:
+            raise _damaged(f"{self.url}/{METADATA}", "is missing or unreadable")
+        return attributes
+
+    def commit(self, attributes: Mapping[str, Any] | None = None) -> None:
+        _write_json(self.url, {"node_type": "group", "attributes": attributes or {}})
+
+    def save(self, arrays: Mapping[str, np.ndarray], **attributes: Any) -> None:
+        """Complete the group with these arrays, each in one chunk."""
+        layout = {}
+        for name, array in arrays.items():
+            array = np.asarray(array)
+            layout[name] = [array.dtype.name, array.shape]
+            declare(f"{self.url}/{name}", array.dtype.name, array.shape, array.shape)
+            if array.size:
+                write_chunk(chunk_url(f"{self.url}/{name}", [0] * array.ndim), [array])
+        self.commit({**attributes, "arrays": layout})
+
+    def load(self, *names: str) -> dict[str, np.ndarray]:
+        """The named arrays of `save`, or all."""
+        layout, arrays = self.record()["arrays"], {}
+        for name in names or layout:
+            dtype, shape = layout[name]
+            url = chunk_url(f"{self.url}/{name}", [0] * len(shape))
+            data = read_chunk(url) if all(shape) else np.zeros(0, np.uint8)
+            arrays[name] = data.view(dtype).reshape(shape)
+        return arrays
+
+    def array(self, name: str) -> np.ndarray:
+        return self.load(name)[name]
+
+    def names(self) -> list[str]:
+        return [name for name in fs.names(self.url) if not name.startswith(METADATA)]
+
+    def remove(self) -> None:
+        # The record goes first, so that a removal cut short leaves nothing that looks complete.
+        fs.delete([f"{self.url}/{METADATA}"])
+        fs.delete_tree(self.url)
+
+
+def read_each(read: Callable[[Group], T], groups: Sequence[Group]) -> list[T]:
+    """Of groups in an object store, several at a time."""
+    return fs.each(read, groups, lambda group: group.url)
+
+
+def declare(
+    url: str,
+    dtype: str,
+    shape: Sequence[int],
+    chunks: Sequence[int],
+    dimensions: Sequence[str] | None = None,
+) -> None:
+    """Write an array's metadata."""
+    name = url.rpartition("/")[2]
+    encoding: dict[str, Any] = {"name": "bytes", "configuration": {"endian": "little"}}
+    fill: Any = "NaN" if dtype.startswith("float") else False if dtype == "bool" else 0
+    if dtype == "variable_length_bytes":
+        encoding, fill = {"name": "vlen-bytes", "configuration": {}}, ""
+    grid = {"chunk_shape": [max(size, 1) for size in chunks]}
+    metadata = {
+        "node_type": "array",
+        "shape": list(shape),
+        "data_type": dtype,
+        "chunk_grid": {"name": "regular", "configuration": grid},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": fill,
+        "codecs": [encoding, {"name": "crc32c"}],
+        "dimension_names": dimensions or [f"{name}_{axis}" for axis in range(len(shape))],
+    }
+    _write_json(url, metadata)
+
+
+def chunk_url(array_url: str, index: Sequence[int]) -> str:
+    return ".".join([f"{array_url}/c", *map(str, index)])
+
+
+def write_chunk(url: str, arrays: Sequence[np.ndarray]) -> None:
+    pieces, checksum = [np.ascontiguousarray(a).reshape(-1).view(np.uint8) for a in arrays], 0
+    for piece in pieces:
+        checksum = crc32c(piece.data, checksum)
+    fs.write(url, [*pieces, checksum.to_bytes(4, "little")])
+
+
+def read_chunk(url: str) -> np.ndarray:
+    data = fs.read(url)
+    if data is None:
+        raise _damaged(url, "is missing")
+    if len(data) <= 4 or crc32c(data[:-4].data) != int.from_bytes(data[-4:], "little"):
+        raise _damaged(url, "fails its checksum")
+    return data[:-4]
+
+
+def _write_json(url: str, metadata: dict[str, Any]) -> None:
+    fs.write(f"{url}/{METADATA}", [json.dumps({"zarr_format": 3, **metadata}).encode()])
+
+
+def _damaged(url: str, fault: str) -> DamagedRunError:
+    return DamagedRunError(f"{url} {fault}. Repeat the command that made the run to mend it.", url)

@@ -1,0 +1,137 @@
+"""The cluster that --workers starts."""
+
+import json
+import os
+import re
+import signal
+import socket
+import sys
+import urllib.request
+from contextlib import ExitStack, suppress
+from functools import partial
+
+import clusters
+import dask.config
+import numpy as np
+import psutil
+import pytest
+from clusters import Process, detect, is_gone, wait_for
+
+import outsift
+from outsift.engine.execution import executor_for
+from outsift.engine.progress import Progress
+from outsift.settings import Settings
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    return clusters.Table(tmp_path_factory.mktemp("input"))
+
+
+def test_a_run_stays_on_loopback_and_outlives_its_workers(table, tmp_path):
+    store = tmp_path / "run.zarr"
+    with ExitStack() as stack:
+        with suppress(OSError):  # Dask's usual port; it is just as busy if another has it.
+            stack.enter_context(socket.create_server(("127.0.0.1", 8787)))
+        run = stack.enter_context(detect(table.path, store, tmp_path, "--workers", 2, "--json"))
+        with run.held_in("partition", store):
+            _, _, *workers = family = run.family()
+            clusters.assert_loopback_only(family, at_least=6)
+            for worker in workers:
+                worker.kill()
+        run.ends_with(0)
+    table.assert_result(store)
+    assert len(workers) == 2 and json.loads(run.out)["counts"]["flagged"] == 50
+    assert all(re.match(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d \w", s) for s in run.err.splitlines())
+    assert all(map(is_gone, family)) and not os.listdir(tmp_path / "tmp")
+
+
+def test_a_stopped_or_killed_client_leaves_nothing_and_resumes(table, tmp_path):
+    store = tmp_path / "run.zarr"
+    for stage, stop, code in (("scan", signal.SIGTERM, 1), ("probe", signal.SIGKILL, -9)):
+        with detect(table.path, store, tmp_path, "--workers", 2) as run:
+            with run.held_in(stage, store):
+                family = run.family()
+                run.send_signal(stop)
+            run.ends_with(code)
+        wait_for(lambda: all(map(is_gone, family)))  # noqa: B023
+        assert not os.listdir(tmp_path / "tmp")
+        assert stop != signal.SIGTERM or run.err.endswith("Repeat the command to resume.\n")
+    resumed = outsift.detect(table.path, store, quiet=True, **clusters.OPTIONS)
+    assert sum(stage["reused"] for stage in resumed.summary["stages"]) > 12
+    table.assert_result(store)
+
+
+def test_a_script_needs_no_main_guard_and_keeps_its_environment(table, tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import os, sys, psutil, outsift.api\n"
+        "before = dict(os.environ), list(sys.path)\n"
+        f"outsift.detect({str(table.path)!r}, workers=2, quiet=True)\n"
+        "assert before == (dict(os.environ), sys.path) and not psutil.Process().children()\n"
+        "print('once')\n"
+    )
+    with Process([sys.executable, "script.py"], tmp_path) as script:
+        assert (script.ends_with(0).out, script.err) == ("once\n", "")
+
+
+def test_workers_that_outgrow_their_memory_are_explained():
+    def swell():
+        held = np.ones(700_000_000, np.uint8)
+        signal.pause()
+        return held
+
+    settings = Settings(workers=1, memory_limit="600MB")
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        executor_for(settings, 0, Progress(quiet=True)) as cluster,
+        pytest.raises(ChildProcessError, match=r"stage grid .* lack of memory"),
+    ):
+        cluster.run("grid", {("grid-0", 0): (swell,)}, print)
+
+
+def test_a_killed_supervisor_ends_the_run():
+    def kill_supervisor():
+        os.kill(os.getppid(), signal.SIGKILL)
+        signal.pause()
+
+    with (
+        executor_for(Settings(workers=1), 0, Progress(quiet=True)) as cluster,
+        pytest.raises(ChildProcessError, match="were killed"),
+    ):
+        cluster.run("grid", {("grid-0", 0): (kill_supervisor,)}, print)
+
+
+def test_a_stage_reaches_sixteen_workers_at_once(tmp_path):
+    def meet(folder):
+        (folder / str(os.getpid())).touch()
+        return wait_for(lambda: len(os.listdir(folder)) == 16)
+
+    with executor_for(Settings(workers=16), 0, Progress(quiet=True)) as cluster:
+        for count in (16, 50):  # Dask assigns few tasks straight away, and queues many.
+            (folder := tmp_path / str(count)).mkdir()
+            graph = {(f"meet-{count}", n): (partial(meet, folder),) for n in range(count)}
+            cluster.run("meet", graph, lambda key, result: None)
+
+
+def test_a_large_input_gets_a_dashboard_on_loopback(capsys):
+    before = clusters.listeners([psutil.Process()])
+    with executor_for(Settings(), 10**10, Progress(quiet=False)):
+        link = re.search(r"Dashboard: (http://127.0.0.1:\d+/status)", capsys.readouterr().err)[1]
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        assert b"Bokeh" in direct.open(link).read()
+        clusters.assert_loopback_only([psutil.Process()], at_least=4)
+    assert clusters.listeners([psutil.Process()]) == before
+
+
+def test_the_performance_report_names_the_stages(table, tmp_path):
+    report, store = tmp_path / "report.html", tmp_path / "run.zarr"
+    with pytest.raises(outsift.InputError, match="Cannot write the performance report"):
+        outsift.detect(table.path, store, performance_report=tmp_path / "no" / "report.html")
+    outsift.detect(table.path, store, performance_report=report, **clusters.OPTIONS)
+    assert all(stage in report.read_text() for stage in ("partition", "probe-answer"))
+    table.assert_result(store)
+
+
+def test_a_dry_run_starts_nothing(table, capsys):
+    plan = outsift.detect(table.path, workers=3, dry_run=True, memory_limit="1GB")
+    assert plan.rows == 12_000 and "Dashboard" not in capsys.readouterr().err

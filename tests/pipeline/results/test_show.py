@@ -1,0 +1,110 @@
+"""`outsift show`, the summary after `detect`, and `outsift demo`."""
+
+import json
+import subprocess
+import sys
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import outsift
+from outsift.cli import commands
+
+
+def output(*arguments):
+    result = CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def squeezed(*arguments):
+    return " ".join(output(*arguments).split())
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 2)), columns=["x", "y\x1b[2J"])
+    table.loc[77, "x"], table.loc[[1, 2, 3], "x"] = 50, np.nan
+    table["key"] = [f"[red]\x1b]0;{n}\n" + "long " * 50 for n in range(2000)]
+    table = table.assign(
+        same=1.0, spare=np.inf, price=Decimal("1.50"), day=pd.Timestamp(2020, 1, 2)
+    )
+    path = tmp_path_factory.mktemp("show") / "run.zarr"
+    outsift.detect(table, path, id="key", exclude=["spare", "price"], top=4)
+    return path
+
+
+def test_the_summary_accounts_for_every_row_and_column(store):
+    text, counts = squeezed("show", store), outsift.open(store).summary["counts"]
+    for expected in (
+        "4 outliers in 2,000 rows (0.20%)",
+        "key (id); spare, price (excluded); day (dates or times); same (constant)",
+        "skipped 3 for a missing or infinite value in x (3)",
+        f"cleared {counts['cleared']:,} ",
+        f"candidates {counts['candidates']:,} ",
+        "set by --top 4",
+        "isolated: x is 50 (usual nearby:",
+        "outsift report",
+    ):
+        assert expected in text
+
+
+def test_a_users_text_is_shown_as_text_and_kept_short(store):
+    text = output("show", store)
+    assert "\x1b" not in text
+    assert r"[red]\x1b]0;77\n" in text
+    assert max(map(len, text.partition("Next")[0].splitlines())) <= 140
+
+
+def test_json_is_strict_and_holds_the_top_rows(store):
+    shown = json.loads(output("show", store, "--json", "--top", 2), parse_constant=pytest.fail)
+    first, _ = shown["outliers"]
+    assert (first["row"], first["kind"], first["columns"][0]["value"]) == (77, "isolated", 50)
+    assert (first["values"]["spare"], first["values"]["price"]) == (None, "1.50")
+    assert shown["counts"]["flagged"] == 4
+
+
+def test_the_summary_alone_imports_nothing_slow(store):
+    script = (
+        "import sys; from outsift.run import Run; from outsift.results.summary import show;"
+        "show(Run(sys.argv[1]), 0, False);"
+        "assert not {'pandas', 'rich', 'pyarrow', 'numba', 'dask'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, store], check=True, capture_output=True)
+
+
+def test_a_wide_table_stays_tidy(tmp_path):
+    outsift.detect(np.random.default_rng(1).normal(size=(100, 500)), tmp_path / "run", top=3)
+    text = output("show", tmp_path / "run")
+    assert "and 480 more" in text
+    assert len(text.splitlines()) < 35
+
+
+def test_the_grid_and_the_methods_facts_are_given(tmp_path):
+    table = np.random.default_rng(2).normal(size=(1500, 2))
+    run = outsift.detect(table, tmp_path / "run", method="residual", paper=True)
+    text, dom = squeezed("show", tmp_path / "run"), run.summary["dom"]
+    assert f"P = {dom['P']}, T = {dom['T']}, kept " in text
+    assert f"stopping k = {run.summary['method']['stopping_k']}" in text
+    assert "proved" not in text
+
+
+def test_nothing_flagged_is_said_plainly(tmp_path):
+    run = outsift.detect(np.ones((100, 2)), tmp_path / "run")
+    assert output("show", tmp_path / "run").startswith("No outliers in 100 rows")
+    assert json.loads(output("show", tmp_path / "run", "--json"))["outliers"] == []
+    assert "No outliers in 100 rows" in repr(run)
+
+
+def test_the_demo_finds_its_faults_and_keeps_a_run_only_when_asked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    command = [sys.executable, "-m", "outsift", "demo"]
+    text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    assert "Found 46 of the 46 planted rows" in text
+    assert not list(tmp_path.iterdir())
+    assert output("demo", "-o", "demo.zarr") == output("demo", "-o", "demo.zarr")
+    assert "group" in set(outsift.open("demo.zarr").outliers()["outsift_kind"])

@@ -1,0 +1,99 @@
+"""The filter loses nothing, neighbours are exact, and layout does not change the answer."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from oracle import AWKWARD, arrays, awkward, brute_force, detect, highest
+
+import outsift
+from outsift.engine import shuffle
+from outsift.stages import plan, score
+from outsift.workers.methods.options import METHODS
+
+
+def assert_same_flags(one, other):
+    np.testing.assert_array_equal(one[1], other[1])
+    np.testing.assert_array_equal(one[0][one[1]], other[0][other[1]])
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_knn_is_brute_force_across_small_tiles(kind):
+    points = awkward(kind)
+    distances, rows = brute_force(points, 7)
+    exact, options = distances.mean(axis=1), {"method": "knn", "k": 7, "scale": "none", "top": 40}
+
+    full, _, status = detect(points, filter="none", chunk_rows=100, **options)
+    np.testing.assert_allclose(full, exact, rtol=1e-12)
+    assert not status.any()
+
+    run = outsift.detect(points, chunk_rows=130, quiet=True, **options)
+    scores, flags, status = arrays(run)
+    np.testing.assert_array_equal(np.flatnonzero(flags), highest(full, 40))
+    np.testing.assert_array_equal(scores[status == 0], full[status == 0])
+    assert (status == 1).any() and scores[status == 1].max() <= scores[flags].min()
+    for page in run.summary["flagged_pages"]:
+        found = (run.result / "flagged" / page).load()
+        np.testing.assert_array_equal(found["neighbours"], rows[found["rows"]])
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("kind", ["duplicates", "ties", "heavy tails", "large offset", "sparse"])
+@pytest.mark.parametrize("top", [None, 25])
+def test_filter_and_layout_change_no_flag(method, kind, top):
+    points = awkward(kind, 900, seed=1)
+    full = detect(points, method=method, top=top, filter="none")
+    scores, flags, status = tiled = detect(points, method=method, top=top, chunk_rows=150)
+    assert_same_flags(full, tiled)
+    assert np.isfinite(scores).all()
+    assert scores[status == 1].max(initial=0) <= scores[flags].min(initial=np.inf)
+    if top:
+        np.testing.assert_array_equal(np.flatnonzero(flags), highest(full[0], top))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_table_larger_than_the_sample_in_any_files(method, tmp_path, monkeypatch):
+    monkeypatch.setattr(score, "_MOST_FITTED", 100)
+    rng = np.random.default_rng(2)
+    points = rng.standard_t(4, (60_000, 3)) + 30 * rng.integers(3, size=(60_000, 1))
+    table = pa.table(dict(zip("abc", points.T, strict=True)))
+    for n, (start, stop) in enumerate([(0, 7), (7, 41_000), (41_000, 60_000)]):
+        pq.write_table(table[start:stop], tmp_path / f"{n}.parquet", row_group_size=9000)
+    full = detect(points, method=method, filter="none")
+    scores, flags, status = split = detect(tmp_path, method=method, chunk_rows=7000)
+    assert_same_flags(full, split)
+    assert flags.any() and (status == 1).mean() > 0.9
+    ranks = [np.argsort(np.argsort(values)) for values in (scores, full[0])]
+    assert np.corrcoef(*ranks)[0, 1] > 0.8
+
+
+def test_relays_and_wide_row_numbers_change_nothing(monkeypatch):
+    points = awkward("heavy tails")
+    direct = detect(points, method="residual", chunk_rows=100)
+    monkeypatch.setattr(shuffle, "FAN", 3)
+    monkeypatch.setattr(plan, "_NARROW_ROWS", 0)
+    run = outsift.detect(points, method="residual", chunk_rows=100, quiet=True)
+    assert "partition-relay" in [stage["stage"] for stage in run.summary["stages"]]
+    assert_same_flags(direct, arrays(run))
+
+
+def test_the_level_is_lowered_until_there_are_enough_candidates():
+    points = np.repeat([[0.0], [1], [5]], [300, 200, 3], axis=0)
+    run = outsift.detect(points, method="knn", top=10, chunk_rows=100, quiet=True)
+    assert [stage["stage"] for stage in run.summary["stages"]].count("filter") == 2
+    assert np.flatnonzero(run.outlier).compute().tolist() == [*range(7), 500, 501, 502]
+
+
+@pytest.mark.parametrize("share", [0.2, 0.999])
+def test_share_flags_that_share(share):
+    points = awkward("gaussian", 15_000)
+    _, flags, _ = detect(points, method="knn", share=share, chunk_rows=2000)
+    full = detect(points, method="knn", filter="none")[0]
+    np.testing.assert_array_equal(np.flatnonzero(flags), highest(full, round(share * 15_000)))
+
+
+@pytest.mark.parametrize("name", ["cover", "http"])
+def test_the_filter_clears_nine_tenths_of_real_tables(shared, name):
+    points = np.load(shared / "adbench" / f"{name}.npz")["X"]
+    _, flags, status = detect(points, method="knn", top=len(points) // 100)
+    assert (status == 1).mean() >= 0.9 and flags.sum() == len(points) // 100

@@ -1,0 +1,242 @@
+import csv
+import io
+import random
+import subprocess
+import sys
+import zipfile
+
+import fsspec
+import numpy as np
+import pyarrow as pa
+import pytest
+from reading import numbers, opened, records
+
+from outsift.storage.errors import InputError
+from outsift.storage.readers import typed
+
+NAN = np.nan
+XY = [[1.5, 2], [3.25, 4], [5, 60]]
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(text, name="t.csv", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y\n1.5,2\n3.25,4\n5,60",
+        "\ufeffx,y\r\n1.5,2\r\n3.25,4\n5,60\r\n",
+        "x,y\r1.5,2\r3.25,4\r5,60\r",
+        "x;y\n1,5;2\n3,25;4\n5;60\n",
+        "sep=;\nx;y\n1,5;2\n3,25;4\n5;60\n",
+        "x\ty\n1.5\t2\n3.25\t4\n5\t60\n",
+        "x|y\n1.5|2\n3.25|4\n5|60\n",
+        "# x y\n1.5e0 2\n3.25 4\n5 60\n",
+        "x   y\n1.5   2\n3.25  4\n5    60\n",
+        '"x","y"\n"1,5","2"\n"3,25","4"\n"5","60"\n',
+        "x, y\n 1.5, 2\n3.25 , 4\n5, 60\n",
+        'x, t, y\n1.5, "a, b", 2\n3.25, "c", 4\n5, "d", 60\n',
+        "\n\nx,y\n\n1.5,2\n  \n3.25,4\n# checked\n5,60\n\n",
+        "Sales report\n\nx,y\n1.5,2\n3.25,4\n5,60\n",
+        "Sales report,\n,\nx,y\n1.5,2\n3.25,4\n5,60\n",
+        "Exported,today\n\nx,y\n1.5,2\n3.25,4\n5,60\n",
+        "x,y\nm,kg\n1.5,2\n3.25,4\n5,60\n",
+        "x,y\n1.5,2,\n3.25,4,\n5,60,\n",
+        "x,y,\n1.5,2,\n3.25,4,\n5,60,\n",
+        "x,y,note\n1.5,2\n3.25,4,late\n5,60\n",
+        ",x,y\n0,1.5,2\n1,3.25,4\n2,5,60\n",
+        '"x","y"\n"1",1.5,2\n"2",3.25,4\n"3",5,60\n',
+        "id,x,y\n1,1.5,2\n2,3.25,4\n3,5,60\n",
+        'x,t,y\n1.5,"a\n1,2,3",2\n3.25,5" pipe,4\n5,"say ""hi""",60\n',
+        "x,t,y\n1.5,'tis,2\n3.25,dogs',4\n5,c,60\n",
+        "x,y\n$1.50,2%\n$3.25,4%\n$5,60%\n",
+    ],
+)
+def test_the_same_table_as_people_save_it(save, text):
+    source = opened(save(text))
+    assert source.columns == ["x", "y"]
+    assert numbers(source).tolist() == numbers(source, rows=1).tolist() == XY
+    assert next(source.parts(100)[0].take(np.array([0, 2]))) == records(source).take([0, 2])
+
+
+@pytest.mark.parametrize(
+    "text", ["1.5,2\n3.25,4\n5,60\n", "\ufeff1,5;2\n3,25;4\n5;60\n", "0,1\n1.5,2\n3.25,4\n5,60\n"]
+)
+def test_a_guess_about_the_header_is_noted(save, text):
+    source = opened(save(text))
+    assert (source.columns, numbers(source).tolist()) == (["0", "1"], XY)
+    assert "header" in source.notes[0]
+
+
+def test_a_first_row_with_missing_values_is_data(save):
+    np.testing.assert_equal(numbers(opened(save("1,NA\n2,3\n4,5\n"))), [[1, NAN], [2, 3], [4, 5]])
+    source = opened(save("t,x,y\nbob,,\nann,2,3\neve,4,5\n"))
+    np.testing.assert_equal(numbers(source), [[NAN, NAN], [2, 3], [4, 5]])
+
+
+def test_options_override_detection(save):
+    path = save("1:2\n10:20\n1.234:-9\n7:8\n")
+    source = opened(path, delimiter=":", decimal=",", header=True, skip_rows=1, missing=("-9",))
+    assert source.columns == ["10", "20"]
+    np.testing.assert_equal(numbers(source), [[1234, NAN], [7, 8]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,234.5", "1,234", "(7)", "\u22122"], [1234.5, 1234, -7, -2]),
+        (["1.234,5", "1.234", "2 000,25 €"], [1234.5, 1234, 2000.25]),
+        (["1'234.5", "12,34,567", "+1e3"], [1234.5, 1234567, 1000]),
+        (["1", "NA", "", "#DIV/0!", " n/a", "-inf"], [1, NAN, NAN, NAN, NAN, -np.inf]),
+    ],
+)
+def test_spellings_of_numbers(save, cells, values):
+    source = opened(save("t\tx\n" + "".join(f"a\t{cell}\n" for cell in cells)))
+    np.testing.assert_equal(numbers(source)[:, 0], values)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('x,y\n"1,234",1\n"2,500",2\n', "'1,234' in data row 1.*--decimal"),
+        ("x;y\n1.234;1\n2.500;2\n", "'1.234' in data row 1.*--decimal"),
+        ("x;y\n" + "1;2\n" * 2000 + "1.234;2\n", "'1.234' in data row 2,001.*--decimal"),
+        ("x\n1,5\n2,5\n", "one number or two"),
+        ("x;y\n1,5;512\n2,5;3,287\n", "3,287.*--decimal"),
+        ("x,y\n1,oops\n2,3\n4,5\n", "column 'y' has 'oops' in data row 1,"),
+        ("x,y\n1,2\n3,4\n5,6,7\n8,9\n1,2\n", "data row 3 has 3 cells"),
+        ('x,t\n1,a\n2,"b\n3,c\n', "quote is never closed"),
+        ("x,t\n1," + "a" * 3_000_000 + "\n2,b\n", "longer than 1 MiB"),
+        ("1" * 3_000_000, "longer than 1 MiB"),
+        (",".join(["1.5"] * 2001) + "\n", "limit is 2,000"),
+        ("a,b\nx,y\n", "no numeric column"),
+        ("x,y\n", "no rows"),
+        ("", "no rows"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_refusals_name_the_cause(save, text, message):
+    with pytest.raises(InputError, match=message):
+        numbers(opened(save(text)))
+
+
+def test_a_late_stray_word_is_located_from_the_middle_of_a_file(save):
+    path = save("x,y\n" + "1,2\n" * 899_999 + "1,oops\n" + "1,2\n" * 1000)
+    with pytest.raises(InputError, match=r"t\.csv: column 'y' has 'oops' in data row 900,000"):
+        list(opened(path).parts(200_000)[-1].numbers(1000))
+    assert len(numbers(opened(path, exclude=("y",)))) == 901_000
+
+
+def test_records_keep_their_text_and_typed_loses_nothing(save):
+    source = opened(save("code;big;x;n\n007;9007199254740993;1,50;1\n8;2;NA;2\n"))
+    assert source.ignored == {"code": "codes", "big": "codes"}
+    table = records(source)
+    assert table.to_pylist()[0] == {"code": "007", "big": "9007199254740993", "x": "1,50", "n": "1"}
+    shown = typed(table).to_pydict()
+    assert (shown["code"], shown["x"], shown["n"]) == (["007", "8"], [1.5, None], [1, 2])
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_takes_an_option(save, encoding):
+    path = save("Größe,y\n1.5,2\n3.25,4\n5,60\n", encoding=encoding)
+    with pytest.raises(InputError, match="--encoding"):
+        opened(path)
+    source = opened(path, encoding=encoding)
+    assert (source.columns, numbers(source).tolist()) == (["Größe", "y"], XY)
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "zst", "lz4", "xz", "zip"])
+def test_compressed(tmp_path, suffix):
+    path, data = tmp_path / f"t.csv.{suffix}", b"x,y\n1.5,2\n3.25,4\n5,60\n"
+    if suffix == "zip":
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("t.csv", data)
+    else:
+        with fsspec.open(path, "wb", "xz") if suffix == "xz" else pa.output_stream(path) as file:
+            file.write(data)
+    assert numbers(opened(path)).tolist() == XY
+    path.write_bytes(path.read_bytes()[:-12])
+    with pytest.raises(InputError, match="Cannot read"):
+        numbers(opened(path))
+
+
+def test_files_are_matched_by_column_name(save, tmp_path):
+    save("x,y\n1.5,2\n", "a.csv")
+    save("x,y\n", "b.csv")
+    save("y;t;x\n4;u;3.25\n60;v;5\n", "c.csv")
+    source = opened(tmp_path)
+    assert numbers(source).tolist() == XY
+    assert records(source)["t"].to_pylist() == [None, "u", "v"]
+    save("x\n1\n", "d.csv")
+    with pytest.raises(InputError, match=r"d\.csv lacks the column 'y'"):
+        opened(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("cells", "rows", "size"),
+    [
+        (['"a\n1,b\n"', '"\n"', '""', '5" x', '"q""\n2,"""', '","', 'a""b', '"\r\n"'], 300, 1),
+        (['"\n1,' + "x" * 900 + '\n"', "plain"], 9_000, 2_000),
+        (["x" * 900], 5_000, 1_000),
+    ],
+    ids=["every kind of quote", "quotes that reveal no state", "no quotes"],
+)
+def test_cuts_never_fall_inside_quotes(save, cells, rows, size):
+    pick = random.Random(0).choice
+    text = "x,t\n" + "".join(f"{n},{pick(cells)}\n" for n in range(rows))
+    source = opened(save(text), delimiter=",")
+    assert len(source.parts(size)) > 3
+    assert numbers(source, size)[:, 0].tolist() == list(range(rows))
+    expected = [row[1] for row in csv.reader(io.StringIO(text, newline=""))][1:]
+    assert records(source, size)["t"].to_pylist() == expected
+
+
+def test_a_quoted_cell_too_long_to_see_past_is_refused_not_misread(save):
+    path = save("x,t\n" + "1,a\n" * 300_000 + '2,"' + "3,b\n" * 2_000_000 + '"\n')
+    with pytest.raises(InputError, match="quote is never closed"):
+        numbers(opened(path), rows=100_000)
+
+
+def test_plain_input_is_read_without_slow_imports(save):
+    script = (
+        "import sys; from outsift.storage.readers import open_source;"
+        "from outsift.storage.readers.options import ReadOptions;"
+        "part = open_source(sys.argv[1:], ReadOptions()).parts(9)[0];"
+        "list(part.numbers(9)); list(part.take([1]));"
+        "assert not {'pandas', 'zarr', 'fsspec'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, save("x,y\n1,NA\n3,4\n")], check=True)
+
+
+def test_flights(shared):
+    source = opened(shared / "flights.csv.gz", columns=("distance", "dep_delay"))
+    values = numbers(source)
+    assert values.shape == (336_776, 2)
+    assert np.isnan(values).sum(axis=0).tolist() == [0, 8_255]
+    assert len(opened(shared / "flights.csv.gz").columns) == 14
+
+
+@pytest.mark.parametrize("rows", [20, 1000])  # in several pieces, and in one
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [
+        ("Total,5050,0.5", [np.nan, np.nan]),
+        ('"Grand total:",5051,0.5\r\n', [np.nan, np.nan]),
+        ("Total,700,0.5", [700, 0.5]),
+        ("Total,7,1", [7, 1]),
+        ("Shell,5050,0.5", [5050, 0.5]),
+    ],
+)
+def test_a_closing_row_of_totals_is_kept_but_not_scored(tmp_path, rows, last, expected):
+    body = "".join(f"firm {n},{n},{int(n == 3)}\n" for n in range(1, 101))
+    (tmp_path / "t.csv").write_text(f"name,sales,late\n{body}{last}")
+    source = opened(tmp_path / "t.csv")
+    clean = [[n, n == 3] for n in range(1, 101)]
+    np.testing.assert_array_equal(numbers(source, rows), [*clean, expected])
+    assert len(records(source, rows)) == 101

@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pytest
+from method_driver import brute_force, fitted, published
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
+from sklearn.metrics import roc_auc_score
+
+from outsift.workers.methods.residual import links
+
+
+def mutual(neighbours):
+    lists = np.zeros((len(neighbours),) * 2, bool)
+    np.put_along_axis(lists, neighbours, True, axis=1)
+    return lists & lists.T
+
+
+@pytest.fixture(scope="module")
+def heavy_tails():
+    return brute_force(np.random.default_rng(0).standard_t(4, (3000, 2)), 10)
+
+
+@pytest.mark.parametrize("k", [1, 4, 7])
+def test_link_ranks_follow_the_definition_through_ties(k):
+    found = brute_force(np.random.default_rng(k).integers(0, 8, (90, 2)).astype(float), k)
+    lists = found.distances, found.neighbours
+    ranks = links.link_ranks(found.rows, *lists, *lists)
+    for depth in range(1, k + 1):
+        expected = np.take_along_axis(mutual(found.neighbours[:, :depth]), found.neighbours, 1)
+        assert np.array_equal(ranks <= depth, expected)
+
+
+def test_components_match_scipy():
+    random = np.random.default_rng(0)
+    places, linked = random.integers(0, 2000, (2000, 3)), random.random((2000, 3)) < 0.2
+    edges = np.nonzero(linked)[0], places[linked]
+    graph = coo_array((np.ones(linked.sum()), edges), shape=(2000, 2000))
+    labels = connected_components(graph, directed=False)[1]
+    firsts = np.unique(labels, return_index=True)[1]
+    assert np.array_equal(links.components(places, linked), firsts[labels])
+
+
+def test_paper_flags_the_rows_planted_in_aggregation(shared):
+    planted = [(2, 16), (20, 16), (27, 15), (26, 29), (39, 15), (1, 1), (26, 1)]
+    shapes = pd.read_csv(shared / "aggregation.csv")[["x", "y"]]
+    run = published(np.vstack([shapes, planted]), "residual")
+    assert np.flatnonzero(np.asarray(run.outlier)).tolist() == list(range(788, 795))
+    assert run.summary["method"]["stopping_k"] == len(run.details["curve"]) == 6
+
+
+def test_paper_ranks_page_blocks(shared):
+    table = np.load(shared / "adbench" / "PageBlocks.npz")
+    score = np.asarray(published(table["X"], "residual").score)
+    assert roc_auc_score(table["y"], score) == pytest.approx(0.691, abs=0.025)
+
+
+def test_paper_merges_copies():
+    spread = np.random.default_rng(0).normal(size=(300, 2))
+    table = np.vstack([spread, np.full((5000, 2), 9), [[-30, 0]]])
+    flagged = np.asarray(published(table, "residual").outlier)
+    assert not flagged[300:-1].any() and flagged[-1]
+
+
+def test_default_flags_the_small_components_without_an_anchor(heavy_tails):
+    method, candidates, reach = fitted(heavy_tails, "residual")
+    points, stop = heavy_tails.points, method.facts()["stopping_k"]
+    graph = mutual(heavy_tails.neighbours[:, :stop]) & (cdist(points, points) <= reach)
+    labels = connected_components(graph)[1]
+    anchored = np.isin(labels, labels[heavy_tails.distances.mean(axis=1) <= reach])
+    expected = ~anchored & (np.bincount(labels)[labels] <= 10)
+    scores, flagged = method.judge(candidates, heavy_tails, reach)
+    assert np.array_equal(candidates.rows[flagged], np.flatnonzero(expected))
+    assert reach <= scores[~flagged].min() <= scores[~flagged].max() < scores[flagged].min()
+
+
+def test_a_row_alone_gets_the_same_verdict_from_what_it_follows(heavy_tails):
+    method, candidates, level = fitted(heavy_tails, "residual")
+    scores, flagged = method.judge(candidates, heavy_tails, level)
+    for place, row in enumerate(candidates.rows):
+        rows = np.array([row])
+        for _ in range(10):
+            found = heavy_tails[rows]
+            rows = np.union1d(rows, found.neighbours[method.follow(found, level)])
+        alone = method.judge(candidates[[place]], heavy_tails[rows], level)
+        assert (alone[0][0], alone[1][0]) == (scores[place], flagged[place])
+
+
+@pytest.mark.parametrize("paper", [False, True])
+def test_new_rows(heavy_tails, paper):
+    method, _, level = fitted(heavy_tails, "residual", paper=paper)
+    new = brute_force(heavy_tails.points, 10, np.array([[0.0, 0.0], [500.0, 500.0]]))
+    scores, flagged = method.judge(new, heavy_tails, level)
+    assert flagged.tolist() == [False, True] and scores[0] < scores[1]
+
+
+def test_a_far_trio_is_a_group():
+    trio = [[30, 0], [30.01, 0], [30, 0]]
+    points = np.vstack([np.random.default_rng(0).normal(size=(1000, 2)), trio, [[0, -30]]])
+    found = brute_force(points, 10)
+    method, _, level = fitted(found, "residual")
+    assert method.judge(found[-4:], found, level)[1].all()
+    assert method.grouped(found[-4:]).tolist() == [True, True, True, False]

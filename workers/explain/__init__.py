@@ -1,0 +1,1 @@
+"""Why a flagged row stands out."""

@@ -1,0 +1,1 @@
+"""Proofs that a row is no candidate, and DOM's published grid."""

@@ -1,0 +1,123 @@
+"""Distances to a few centres, and k-means starts that also say how many centres there should be.
+
+Rows come as (d, n) columns. The kernels add in a fixed order, which BLAS would not, so a result
+is the same for any batch and any number of threads.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from outsift.workers.kernels.jit import kernel
+
+BLOCK = 128
+MOST_CLUSTERS = 32
+# A clustering may have one centre for this many rows.
+ROWS_PER_CLUSTER = 8
+# New centres that are tried at each step, and the rounds of k-means after it.
+TRIALS = 6
+ROUNDS = 3
+# A cluster counts as no tighter than this share of the total variance, or copies would always win.
+TIGHTEST = 1e-6
+
+
+@kernel
+def _squared(columns: np.ndarray, centres: np.ndarray, out: np.ndarray) -> None:
+    for start in range(0, columns.shape[1], 4 * BLOCK):
+        for c in range(len(centres)):
+            sums = out[c, start : start + 4 * BLOCK]
+            for j in range(len(columns)):
+                values, centre = columns[j, start : start + 4 * BLOCK], centres[c, j]
+                for i in range(len(sums)):
+                    sums[i] += (values[i] - centre) ** 2
+
+
+@kernel
+def _closest(
+    columns: np.ndarray, centres: np.ndarray, best: np.ndarray, labels: np.ndarray, sums: np.ndarray
+) -> None:
+    for start in range(0, columns.shape[1], BLOCK):
+        least, label = best[start : start + BLOCK], labels[start : start + BLOCK]
+        for c in range(len(centres)):
+            for i in range(len(least)):
+                sums[i] = 0.0
+            for j in range(len(columns)):
+                values, centre = columns[j, start : start + BLOCK], centres[c, j]
+                for i in range(len(least)):
+                    sums[i] += (values[i] - centre) ** 2
+            for i in range(len(least)):
+                closer = sums[i] < least[i]
+                label[i] = c if closer else label[i]
+                least[i] = sums[i] if closer else least[i]
+
+
+@kernel
+def _add_up(columns: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
+    for j in range(len(columns)):
+        for i in range(len(labels)):
+            sums[labels[i], j] += columns[j, i]
+
+
+def _plain(array: np.ndarray) -> np.ndarray:
+    """The one kind of array that the kernels are compiled for."""
+    return np.require(array, np.float64, ["C", "W"])
+
+
+def squared_distances(columns: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """(c, n), from each centre to each row."""
+    out = np.zeros((len(centres), columns.shape[1]))
+    _squared(_plain(columns), _plain(centres), out)
+    return out
+
+
+def closest(columns: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's squared distance to its nearest centre, and which centre that is."""
+    best, labels = np.full(columns.shape[1], np.inf), np.zeros(columns.shape[1], np.int64)
+    _closest(_plain(columns), _plain(centres), best, labels, np.empty(BLOCK))
+    return best, labels
+
+
+def _grow(columns: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Greedy k-means++ with 1, 2, 3... centres, each with what `closest` says of them."""
+    random = np.random.default_rng(seed)
+    centres = columns.mean(axis=1)[None, :]
+    while True:
+        squared, labels = closest(columns, centres)
+        yield centres, squared, labels
+        weight = np.cumsum(squared)
+        trials = columns[:, np.searchsorted(weight, random.random(TRIALS) * weight[-1])].T
+        left = np.minimum(squared_distances(columns, trials), squared).sum(axis=1)
+        centres = np.vstack([centres, trials[left.argmin()]])
+        for _ in range(ROUNDS):
+            labels, sums = closest(columns, centres)[1], np.zeros(centres.shape)
+            _add_up(columns, labels, sums)
+            sizes = np.bincount(labels, minlength=len(centres))[:, None]
+            centres = np.where(sizes > 0, sums / np.maximum(sizes, 1), centres)
+
+
+def _cost(squared: np.ndarray, labels: np.ndarray, dimensions: int, floor: float) -> float:
+    """BIC of round Gaussian clusters: the log of their volumes, plus the price of having them."""
+    sizes = np.bincount(labels)
+    scatter = np.bincount(labels, squared)[sizes > 0]
+    sizes = sizes[sizes > 0]
+    # A handful of rows says too little about a cluster's volume to be credited with a small one.
+    variance = np.maximum(scatter / sizes, squared.mean() * (sizes < ROWS_PER_CLUSTER)) + floor
+    fit = (sizes * (dimensions / 2 * np.log(variance) - np.log(sizes))).sum()
+    return float(fit + len(sizes) * (dimensions + 2) / 2 * np.log(len(labels)))
+
+
+def varying(columns: np.ndarray) -> int:
+    """How many columns are not constant."""
+    return int(np.count_nonzero(np.ptp(columns, axis=1)))
+
+
+def kmeans(columns: np.ndarray, clusters: int | None, seed: int = 0) -> np.ndarray:
+    """That many centres, or as many as describe the rows best."""
+    columns = _plain(columns)
+    steps = _grow(columns, seed)
+    if clusters is not None:
+        return next(islice(steps, clusters - 1, None))[0]
+    most = min(MOST_CLUSTERS, max(columns.shape[1] // ROWS_PER_CLUSTER, 1))
+    dimensions, floor = varying(columns), TIGHTEST * columns.var(axis=1).sum() or 1.0
+    return min(islice(steps, most), key=lambda step: _cost(step[1], step[2], dimensions, floor))[0]

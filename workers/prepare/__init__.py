@@ -1,0 +1,1 @@
+"""From the input's numbers to points in the search space."""

@@ -1,0 +1,1 @@
+"""Where the line between flagged and ordinary rows is drawn."""
