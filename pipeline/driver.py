@@ -12,7 +12,7 @@ from outsift import __version__, budget
 from outsift.budget import Budget, Resources
 from outsift.engine.execution import computing, executor_for
 from outsift.engine.progress import Progress
-from outsift.engine.runner import Job, token
+from outsift.engine.runner import StageRunner, token
 from outsift.settings import Settings
 from outsift.storage.errors import DamagedRunError, InputError
 from outsift.storage.readers import Source, is_table, open_source, spool
@@ -30,7 +30,7 @@ _VERIFIED_ROWS = 250_000_000
 class Request:
     data: Any
     settings: Settings
-    flow: Callable[[Job, Source, int, Group], Attributes]
+    flow: Callable[[StageRunner, Source, int, Group], Attributes]
     # Whatever decides the result besides the input and the settings.
     identity: Any = None
     # Raises InputError if this number of rows cannot do.
@@ -66,19 +66,19 @@ def launch(request: Request, store: Store, progress: Progress) -> Budget | None:
         if settings.dry_run:
             return plan
         executor.check(source.paths, [store.url, *request.reads])
-        job = Job(store, executor, progress, token(reading, plan.chunk_rows))
+        runner = StageRunner(store, executor, progress, token(reading, plan.chunk_rows))
         _remember(store, reading, plan, progress)
-        result = store.results / token(identity, job.key, store.attributes().get("result"))
+        result = store.results / token(identity, runner.key, store.attributes().get("result"))
 
-        def flow(job: Job) -> Attributes:
-            found = request.flow(job, source, plan.chunk_rows, result)
-            attributes = {**_provenance(job, source, settings, identity, result), **found}
+        def flow(runner: StageRunner) -> Attributes:
+            found = request.flow(runner, source, plan.chunk_rows, result)
+            attributes = {**_provenance(runner, source, settings, identity, result), **found}
             attributes["notes"] += source.notes
-            if job.resumed and attributes["counts"]["rows"] <= _VERIFIED_ROWS:
+            if runner.resumed and attributes["counts"]["rows"] <= _VERIFIED_ROWS:
                 store.verify(attributes, staged=True)
             return attributes
 
-        attributes = job.repairing(flow)
+        attributes = runner.repairing(flow)
         if fingerprint(list_files(source.inputs)) != source.fingerprint:
             raise InputError("The input changed during the run. Repeat the command.")
         store.publish({**attributes, "seconds": round(time.perf_counter() - started, 3)})
@@ -177,7 +177,7 @@ def _remember(store: Store, reading: str, plan: Budget, progress: Progress) -> N
 
 
 def _provenance(
-    job: Job, source: Source, settings: Settings, identity: str, result: Group
+    runner: StageRunner, source: Source, settings: Settings, identity: str, result: Group
 ) -> Attributes:
     return {
         "version": __version__,
@@ -189,6 +189,6 @@ def _provenance(
         "fingerprint": source.fingerprint,
         "read_columns": source.columns,
         "ignored": source.ignored,
-        "stages": [{**record, "group": name} for name, record in job.records.items()],
-        "threads": job.executor.resources.threads,
+        "stages": [{**record, "group": name} for name, record in runner.records.items()],
+        "threads": runner.executor.resources.threads,
     }

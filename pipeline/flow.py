@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from outsift import budget, manifest
-from outsift.engine.runner import Job
-from outsift.engine.shuffle import Inbox
+from outsift.engine.runner import StageRunner
+from outsift.engine.shuffle import ShuffleInput
 from outsift.settings import Settings
 from outsift.stages import (
     calibrate,
@@ -35,33 +35,35 @@ Attributes = dict[str, Any]
 
 
 def detect(
-    job: Job, source: Source, chunk_rows: int, result: Group, settings: Settings
+    runner: StageRunner, source: Source, chunk_rows: int, result: Group, settings: Settings
 ) -> Attributes:
     """Find the outliers, stage the result in `result`, and return the run's attributes."""
-    scanned = scan.run(job, read.run(job, source, chunk_rows))
+    scanned = scan.run(runner, read.run(runner, source, chunk_rows))
     scan.require_mostly_complete(scanned, chosen=settings.columns is not None)
     require_rows(scanned.complete, settings)
-    layout = plan.run(job, scanned, scaled=settings.scale == "robust")
+    layout = plan.run(runner, scanned, scaled=settings.scale == "robust")
 
-    dropping = _as_published(job, scanned, layout, settings) if settings.paper else None
-    index = grid.run(job, layout, partition.run(job, scanned, layout, dropping))
-    probes = probe.run(job, index, settings.k)
+    dropping = _as_published(runner, scanned, layout, settings) if settings.paper else None
+    index = grid.run(runner, layout, partition.run(runner, scanned, layout, dropping))
+    probes = probe.run(runner, index, settings.k)
 
-    job.depend_on(result.name)
-    skipping = dom.run(job, scanned, layout) if settings.filter == "dom" and not dropping else None
+    runner.depend_on(result.name)
+    skipping = (
+        dom.run(runner, scanned, layout) if settings.filter == "dom" and not dropping else None
+    )
     options, wanted = MethodOptions(**settings.part(MethodOptions)), _wanted(scanned, settings)
     for attempt in itertools.count():
-        model = calibrate.run(job, index, probes, options, wanted, attempt)
-        pages, filtered = filter.run(job, index, model, settings.filter == "adaptive", skipping)
-        chains, candidates = expand.run(job, index, model, pages, new=False)
+        model = calibrate.run(runner, index, probes, options, wanted, attempt)
+        pages, filtered = filter.run(runner, index, model, settings.filter == "adaptive", skipping)
+        chains, candidates = expand.run(runner, index, model, pages, new=False)
         if candidates >= (wanted or 0) or model.level == -float("inf"):
             break
 
-    model = score.fit(job, layout, model, chains, candidates)
-    scored = score.judge(job, layout, model, chains)
-    threshold = flag.highest(job, scored, min(wanted, candidates)) if wanted else None
-    flags = flag.run(job, layout, model, chains, scored, threshold, result)
-    attributes = _finish(job, scanned, layout, model, filtered, flags, result, candidates, False)
+    model = score.fit(runner, layout, model, chains, candidates)
+    scored = score.judge(runner, layout, model, chains)
+    threshold = flag.highest(runner, scored, min(wanted, candidates)) if wanted else None
+    flags = flag.run(runner, layout, model, chains, scored, threshold, result)
+    attributes = _finish(runner, scanned, layout, model, filtered, flags, result, candidates, False)
     if published := dropping or skipping:
         share = published.kept / scanned.complete
         attributes["dom"] = {"P": published.bins, "T": published.bins, "kept_share": share}
@@ -71,24 +73,24 @@ def detect(
 
 
 def score_new(
-    job: Job, source: Source, chunk_rows: int, result: Group, old: manifest.Run
+    runner: StageRunner, source: Source, chunk_rows: int, result: Group, old: manifest.Run
 ) -> Attributes:
     """Score new rows against the table and the model of a finished run."""
-    job.depend_on(result.name)
-    scanned = scan.run(job, read.run(job, source, chunk_rows))
+    runner.depend_on(result.name)
+    scanned = scan.run(runner, read.run(runner, source, chunk_rows))
     if not scanned.input.rows:
         raise InputError("The input has no rows.")
     layout = plan.for_new_rows(old.index.plan, scanned)
     index, model = replace(old.index, plan=layout), old.model
 
-    routed = partition.run(job, scanned, layout, old.dropping)
-    pages, searched = search.run(job, index, model, routed)
-    chains, candidates = expand.run(job, index, model, pages, new=True)
+    routed = partition.run(runner, scanned, layout, old.dropping)
+    pages, searched = search.run(runner, index, model, routed)
+    chains, candidates = expand.run(runner, index, model, pages, new=True)
 
-    scored = score.judge(job, layout, model, chains)
+    scored = score.judge(runner, layout, model, chains)
     threshold = Threshold.at(old.cutoff) if model.options.ranked else None
-    flags = flag.run(job, layout, model, chains, scored, threshold, result)
-    attributes = _finish(job, scanned, layout, model, searched, flags, result, candidates, True)
+    flags = flag.run(runner, layout, model, chains, scored, threshold, result)
+    attributes = _finish(runner, scanned, layout, model, searched, flags, result, candidates, True)
     return {**attributes, "cutoff": old.cutoff, "reference": old.url}
 
 
@@ -109,10 +111,10 @@ def _wanted(scanned: scan.Scan, settings: Settings) -> int | None:
 
 
 def _as_published(
-    job: Job, scanned: scan.Scan, layout: plan.Plan, settings: Settings
+    runner: StageRunner, scanned: scan.Scan, layout: plan.Plan, settings: Settings
 ) -> dom.Dom | None:
     """The papers' scorers see only the rows that DOM's grid keeps, and all of those at once."""
-    dropping = dom.run(job, scanned, layout) if settings.filter == "dom" else None
+    dropping = dom.run(runner, scanned, layout) if settings.filter == "dom" else None
     kept = dropping.kept if dropping else scanned.complete
     if kept <= settings.k:
         raise InputError(
@@ -120,25 +122,25 @@ def _as_published(
         )
     needed = budget.memory_for_paper(kept, layout.used, settings.method)
     remedy = f"--paper fits the method on all {kept:,} kept rows at once; the default does not."
-    budget.require_memory(needed, job.executor.resources, remedy)
+    budget.require_memory(needed, runner.executor.resources, remedy)
     return dropping
 
 
 def _finish(
-    job: Job,
+    runner: StageRunner,
     scanned: scan.Scan,
     layout: plan.Plan,
     model: calibrate.Model,
-    estimates: list[Inbox],
+    estimates: list[ShuffleInput],
     flags: flag.Flags,
     result: Group,
     candidates: int,
     new: bool,
 ) -> Attributes:
     table = scanned.input
-    written = write.run(job, scanned, layout, model, estimates, flags, result, new)
-    value_pages = keep.values(job, table, layout, written, result)
-    facts = keep.model(job, layout, model, result)
+    written = write.run(runner, scanned, layout, model, estimates, flags, result, new)
+    value_pages = keep.values(runner, table, layout, written, result)
+    facts = keep.model(runner, layout, model, result)
     columns = [table.columns[j] for j in facts["used"]]
     return {
         "columns": columns,

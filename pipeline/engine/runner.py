@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from outsift.engine.execution import Executor
 from outsift.engine.progress import Progress
-from outsift.engine.shuffle import Inbox, Route
+from outsift.engine.shuffle import ShuffleInput, ShufflePlan
 from outsift.engine.task import Result, Task
 from outsift.storage.errors import DamagedRunError
 from outsift.storage.run.group import Group, read_each
@@ -40,7 +40,7 @@ def token(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:12]
 
 
-class Job:
+class StageRunner:
     def __init__(self, store: Store, executor: Executor, progress: Progress, key: str) -> None:
         self.store, self.executor, self.progress = store, executor, progress
         self.records: dict[str, Result] = {}  # for each stage that the result rests on
@@ -109,15 +109,15 @@ class Job:
             self.executor.run(name, {(prefix, n): (call,) for n, call in calls.items()}, finished)
         return results
 
-    def deliver(self, name: str, senders: Stage, route: Route) -> list[Inbox]:
-        """Carry a stage's letters to their receivers. Returns an inbox for each."""
-        inboxes = _sort_letters(senders, route, 0)
+    def deliver(self, name: str, senders: Stage, route: ShufflePlan) -> list[ShuffleInput]:
+        """Carry a stage's fragments to their receivers. Returns an input for each."""
+        inputs = _sort_fragments(senders, route, 0)
         for hop in range(1, route.hops):
-            relays = {place: (inboxes[place], route, hop) for place in sorted(inboxes)}
-            inboxes = _sort_letters(self.stage(f"{name}-relay", _relay, relays), route, hop)
-        return [inboxes.get(n, Inbox(senders.group, [])) for n in range(route.receivers)]
+            relays = {place: (inputs[place], route, hop) for place in sorted(inputs)}
+            inputs = _sort_fragments(self.stage(f"{name}-relay", _relay, relays), route, hop)
+        return [inputs.get(n, ShuffleInput(senders.group, [])) for n in range(route.receivers)]
 
-    def repairing(self, flow: Callable[["Job"], T]) -> T:
+    def repairing(self, flow: Callable[["StageRunner"], T]) -> T:
         """Run `flow`, and rebuild any stage whose stored output turns out to be damaged."""
         for _ in range(_REPAIRS):
             try:
@@ -141,21 +141,21 @@ class Job:
                 (self.store.stages / owner).remove()
 
 
-def _sort_letters(senders: Stage, route: Route, hop: int) -> dict[int, Inbox]:
-    inboxes: dict[int, Inbox] = {}
+def _sort_fragments(senders: Stage, route: ShufflePlan, hop: int) -> dict[int, ShuffleInput]:
+    inputs: dict[int, ShuffleInput] = {}
     for sender, result in zip(senders.numbers, senders.results, strict=True):
-        for slot, count, rows in result["letters"]:
-            inbox = inboxes.setdefault(
-                route.next_place(hop, sender, slot), Inbox(senders.group, [])
+        for slot, count, rows in result["fragments"]:
+            incoming = inputs.setdefault(
+                route.next_place(hop, sender, slot), ShuffleInput(senders.group, [])
             )
-            inbox.letters.append((sender, slot, count, rows))
-    return inboxes
+            incoming.fragments.append((sender, slot, count, rows))
+    return inputs
 
 
-def _relay(task: Task, inbox: Inbox, route: Route, hop: int) -> Result:
-    outbox, rows = task.outbox(route, hop), 0
-    for letter in task.read(inbox, route.buffer // 4):
-        receivers = letter.pop("receiver")
-        outbox.send(receivers, **letter)
+def _relay(task: Task, incoming: ShuffleInput, route: ShufflePlan, hop: int) -> Result:
+    writer, rows = task.writer(route, hop), 0
+    for fragment in task.read(incoming, route.buffer // 4):
+        receivers = fragment.pop("receiver")
+        writer.send(receivers, **fragment)
         rows += len(receivers)
     return {"rows_in": rows, "rows_out": rows}

@@ -1,9 +1,9 @@
 """Moving rows between the tasks of two stages, through the store.
 
-Each sender writes letters for its receivers, and a receiver deletes them once its own output is
+Each sender writes fragments for its receivers, and a receiver deletes them once its own output is
 complete. When there are too many pairs for that, rows travel in hops through relay tasks: with
 tasks numbered in base `radix`, each hop sets one digit of a row's place to that of its receiver.
-Letters then number at most FAN for each task and hop, however many tasks there are.
+Fragments then number at most FAN for each task and hop, however many tasks there are.
 """
 
 import math
@@ -14,23 +14,28 @@ from dataclasses import dataclass
 import numpy as np
 
 from outsift.storage.readers.base import group_by_rows
-from outsift.storage.run.fragments import declare_letters, letter_url, read_letter, write_letter
+from outsift.storage.run.fragments import (
+    declare_fragments,
+    fragment_url,
+    read_fragment,
+    write_fragment,
+)
 from outsift.storage.run.group import Group
 from outsift.workers.kernels.sort import group
 
 FAN = 128
-Letter = dict[str, np.ndarray]
+Fragment = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Route:
+class ShufflePlan:
     receivers: int
     hops: int
     radix: int
-    buffer: int  # bytes that a task may hold back, to write fewer letters
+    buffer: int  # bytes that a task may hold back, to write fewer fragments
 
     @classmethod
-    def between(cls, senders: int, receivers: int, buffer: int) -> "Route":
+    def between(cls, senders: int, receivers: int, buffer: int) -> "ShufflePlan":
         most, hops = max(senders, receivers, 1), 1
         while min(senders, receivers) > FAN and FAN**hops < most:
             hops += 1
@@ -43,10 +48,10 @@ class Route:
         return place + (slot - place // step % self.radix) * step
 
 
-class Outbox:
-    def __init__(self, sender: Group, route: Route, hop: int = 0) -> None:
+class ShuffleWriter:
+    def __init__(self, sender: Group, route: ShufflePlan, hop: int = 0) -> None:
         self._sender, self._route, self._hop = sender, route, hop
-        self._waiting: dict[int, list[Letter]] = defaultdict(list)
+        self._waiting: dict[int, list[Fragment]] = defaultdict(list)
         self._held = 0
         self._counts: dict[int, int] = defaultdict(int)
         self._rows: dict[int, int] = defaultdict(int)
@@ -69,15 +74,15 @@ class Outbox:
             self._flush()
 
     def close(self) -> list[tuple[int, int, int]]:
-        """Write what is left. Returns each slot that has letters, with their number and rows."""
+        """Write what is left. Returns each slot that has fragments, with their number and rows."""
         self._flush()
         if self._counts:
-            declare_letters(self._sender, self._route.radix, max(self._counts.values()))
+            declare_fragments(self._sender, self._route.radix, max(self._counts.values()))
         return [(slot, count, self._rows[slot]) for slot, count in self._counts.items()]
 
     def _flush(self) -> None:
-        for slot, letters in self._waiting.items():
-            write_letter(letter_url(self._sender, slot, self._counts[slot]), joined(letters))
+        for slot, fragments in self._waiting.items():
+            write_fragment(fragment_url(self._sender, slot, self._counts[slot]), joined(fragments))
             self._counts[slot] += 1
         self.bytes += self._held
         self._waiting.clear()
@@ -85,32 +90,32 @@ class Outbox:
 
 
 @dataclass(frozen=True)
-class Inbox:
-    """The letters that a stage wrote for one task."""
+class ShuffleInput:
+    """The fragments that a stage wrote for one task."""
 
     stage: Group
-    letters: list[tuple[int, int, int, int]]  # a sender, its slot, how many, and their rows
+    fragments: list[tuple[int, int, int, int]]  # a sender, its slot, how many, and their rows
 
     def urls(self) -> list[str]:
         return [
-            letter_url(self.stage / sender, slot, number)
-            for sender, slot, count, _ in self.letters
+            fragment_url(self.stage / sender, slot, number)
+            for sender, slot, count, _ in self.fragments
             for number in range(count)
         ]
 
-    def split(self, rows: int) -> list["Inbox"]:
-        """Inboxes of about this many rows, for work that need not see them all together."""
-        runs = group_by_rows([letters[-1] for letters in self.letters], rows)
-        return [Inbox(self.stage, self.letters[run]) for run in runs]
+    def split(self, rows: int) -> list["ShuffleInput"]:
+        """Inputs of about this many rows, for work that need not see them all together."""
+        runs = group_by_rows([fragments[-1] for fragments in self.fragments], rows)
+        return [ShuffleInput(self.stage, self.fragments[run]) for run in runs]
 
 
-def batches(urls: list[str], size: int) -> Iterator[Letter]:
-    """The letters' rows, joined into batches of about `size` bytes."""
-    waiting: list[Letter] = []
+def batches(urls: list[str], size: int) -> Iterator[Fragment]:
+    """The fragments' rows, joined into batches of about `size` bytes."""
+    waiting: list[Fragment] = []
     held = 0
-    for letter in map(read_letter, urls):
-        waiting.append(letter)
-        held += sum(array.nbytes for array in letter.values())
+    for fragment in map(read_fragment, urls):
+        waiting.append(fragment)
+        held += sum(array.nbytes for array in fragment.values())
         if held >= size:
             yield joined(waiting)
             waiting, held = [], 0
@@ -118,7 +123,9 @@ def batches(urls: list[str], size: int) -> Iterator[Letter]:
         yield joined(waiting)
 
 
-def joined(letters: list[Letter]) -> Letter:
-    if len(letters) == 1:
-        return letters[0]
-    return {name: np.concatenate([letter[name] for letter in letters]) for name in letters[0]}
+def joined(fragments: list[Fragment]) -> Fragment:
+    if len(fragments) == 1:
+        return fragments[0]
+    return {
+        name: np.concatenate([fragment[name] for fragment in fragments]) for name in fragments[0]
+    }

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from outsift.engine.shuffle import Inbox, Letter, Outbox, Route, batches
+from outsift.engine.shuffle import Fragment, ShuffleInput, ShufflePlan, ShuffleWriter, batches
 from outsift.storage import fs
 from outsift.storage.errors import DamagedRunError
 from outsift.storage.run.group import Group
@@ -18,22 +18,22 @@ class Task:
     def __init__(self, group: Group, number: int) -> None:
         self.group, self.number = group, number
         self.bytes = 0
-        self._outbox: Outbox | None = None
-        self._letters: list[str] = []
+        self._writer: ShuffleWriter | None = None
+        self._fragments: list[str] = []
         self._consumed: list[Group] = []
 
     def save(self, group: Group, arrays: Mapping[str, np.ndarray], **attributes: Any) -> None:
         self.bytes += sum(array.nbytes for array in arrays.values())
         group.save(arrays, **attributes)
 
-    def outbox(self, route: Route, hop: int = 0) -> Outbox:
-        self._outbox = Outbox(self.group, route, hop)
-        return self._outbox
+    def writer(self, route: ShufflePlan, hop: int = 0) -> ShuffleWriter:
+        self._writer = ShuffleWriter(self.group, route, hop)
+        return self._writer
 
-    def read(self, inbox: Inbox, size: int = 0) -> Iterator[Letter]:
-        """This task's letters, in batches of about `size` bytes; deleted once it is done."""
-        urls = inbox.urls()
-        self._letters += urls
+    def read(self, incoming: ShuffleInput, size: int = 0) -> Iterator[Fragment]:
+        """This task's fragments, in batches of about `size` bytes; deleted once it is done."""
+        urls = incoming.urls()
+        self._fragments += urls
         return batches(urls, size)
 
     def consume(self, group: Group) -> None:
@@ -58,12 +58,12 @@ class Task:
     def _complete(self, work: Callable[..., Result], args: tuple) -> None:
         output = work(self, *args)
         arrays = {name: output.pop(name) for name in list(output) if _is_array(output[name])}
-        if self._outbox:
-            output["letters"] = self._outbox.close()
-            self.bytes += self._outbox.bytes
+        if self._writer:
+            output["fragments"] = self._writer.close()
+            self.bytes += self._writer.bytes
         output["bytes"] = self.bytes + sum(array.nbytes for array in arrays.values())
         self.group.save(arrays, result=output)
-        fs.delete(self._letters)
+        fs.delete(self._fragments)
         for group in self._consumed:
             group.remove()
 

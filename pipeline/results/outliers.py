@@ -11,7 +11,7 @@ from outsift.run import Run
 from outsift.storage.readers import typed
 from outsift.storage.readers.convert import to_numpy
 from outsift.workers.explain.reasons import Ordinary, Reasons
-from outsift.workers.prepare.encoder import Space
+from outsift.workers.prepare.encoder import Encoder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,7 +66,7 @@ class Outliers:
 
 
 def explain(run: Run, evidence: flagged.Arrays) -> Reasons:
-    ordinary = Ordinary(flagged.ordinary_points(run), Space(**(run.result / "space").load()))
+    ordinary = Ordinary(flagged.ordinary_points(run), Encoder(**(run.result / "space").load()))
     return ordinary.explain(evidence["points"], evidence["nearby"], evidence["grouped"])
 
 

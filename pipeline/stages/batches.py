@@ -25,7 +25,7 @@ def load(page: Group) -> Found:
     return Found(**page.load())
 
 
-class Pager:
+class BatchWriter:
     """Collects a task's searched rows, and stores a draft whenever there are enough.
 
     Rows whose neighbours are already exact skip the gather stage, if they fill a page.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outsift.engine.runner import Job
+from outsift.engine.runner import StageRunner
 from outsift.engine.task import Result, Task
 from outsift.stages.batches import load
 from outsift.stages.index import Index
@@ -28,7 +28,7 @@ class Model:
 
 
 def run(
-    job: Job,
+    runner: StageRunner,
     index: Index,
     probes: list[Group],
     options: MethodOptions,
@@ -36,7 +36,7 @@ def run(
     attempt: int,
 ) -> Model:
     """Each further `attempt` sets a lower level, to leave at least `wanted` candidates."""
-    stage = job.stage("learn", _learn, [(index, probes, options, wanted, attempt)])
+    stage = runner.stage("learn", _learn, [(index, probes, options, wanted, attempt)])
     group = stage.group / 0
     return Model(options, group / "state", float(stage.results[0]["level"]), group / "sample")
 

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outsift.engine.runner import Job
+from outsift.engine.runner import StageRunner
 from outsift.engine.task import Result, Task
 from outsift.stages import halo
-from outsift.stages.batches import NOWHERE, Pager, drafts_by_task, load
+from outsift.stages.batches import NOWHERE, BatchWriter, drafts_by_task, load
 from outsift.stages.calibrate import Model
 from outsift.stages.index import Index
 from outsift.storage.run.group import Group
 from outsift.workers.methods.base import Method, Searched
 from outsift.workers.neighbours.search import nearest
 from outsift.workers.neighbours.table import Found, join
-from outsift.workers.prepare.encoder import Space
+from outsift.workers.prepare.encoder import Encoder
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class Chain:
     pages: tuple[Group, ...]
     new: bool
 
-    def split(self, space: Space, method: Method, level: float) -> tuple[Found, np.ndarray]:
+    def split(self, space: Encoder, method: Method, level: float) -> tuple[Found, np.ndarray]:
         """The first page, and which of its rows are candidates."""
         found = load(self.pages[0])
         return found, method.weigh(found.searched(space)) > level
 
-    def around(self, space: Space, candidates: Found) -> Searched:
+    def around(self, space: Encoder, candidates: Found) -> Searched:
         """The table's rows whose neighbours are known, in row order."""
         own = candidates.take(np.arange(0)) if self.new else candidates
         tables = [own, *map(load, self.pages[1:])]
@@ -38,19 +38,19 @@ class Chain:
 
 
 def run(
-    job: Job, index: Index, model: Model, pages: list[Group], new: bool
+    runner: StageRunner, index: Index, model: Model, pages: list[Group], new: bool
 ) -> tuple[list[Chain], int]:
     """The chains, and the number of candidates."""
     chains = [Chain((page,), new) for page in pages]
-    counted = job.stage("count", _count, [(index, model, chain) for chain in chains])
+    counted = runner.stage("count", _count, [(index, model, chain) for chain in chains])
     growing = [n for n, result in enumerate(counted.results) if result["follows"]]
     for _ in range(model.options.k):
         if not growing:
             break
-        stage = job.stage("follow", _follow, [(index, model, chains[n]) for n in growing])
+        stage = runner.stage("follow", _follow, [(index, model, chains[n]) for n in growing])
         added = {n: some for n, some in zip(growing, drafts_by_task(stage), strict=True) if some}
         growing = list(added)
-        gathered = halo.run(job, "follow", index, list(added.values()), model.options.k)
+        gathered = halo.run(runner, "follow", index, list(added.values()), model.options.k)
         for n, page in zip(growing, gathered, strict=True):
             chains[n] = Chain((*chains[n].pages, page), new)
     return chains, counted.total("rows_out")
@@ -73,7 +73,7 @@ def _follow(task: Task, index: Index, model: Model, chain: Chain) -> Result:
     wanted = method.follow(last.searched(space, chain.new and first), model.level)
     rows, places = np.unique(last.neighbours[wanted], return_index=True)
     fresh = ~np.isin(rows, chain.around(space, candidates).rows)
-    places, pager = places[fresh], Pager(task, index.plan.page_bytes)
+    places, pager = places[fresh], BatchWriter(task, index.plan.page_bytes)
     points, k = last.nearby[wanted][places], model.options.k
     if chain.new and first:
         radii = _radii_from_sample(

@@ -5,11 +5,11 @@ Every row's score so far goes to the write stage. Possible candidates are gather
 
 import numpy as np
 
-from outsift.engine.runner import Job, Stage
-from outsift.engine.shuffle import Inbox, Route
+from outsift.engine.runner import Stage, StageRunner
+from outsift.engine.shuffle import ShuffleInput, ShufflePlan
 from outsift.engine.task import Result, Task
 from outsift.stages import halo
-from outsift.stages.batches import Pager, bundled, exact_pages
+from outsift.stages.batches import BatchWriter, bundled, exact_pages
 from outsift.stages.calibrate import Model
 from outsift.stages.dom import Dom
 from outsift.stages.index import Index
@@ -19,18 +19,20 @@ from outsift.workers.filters.screening import Screen
 
 
 def run(
-    job: Job, index: Index, model: Model, adaptive: bool, dom: Dom | None
-) -> tuple[list[Group], list[Inbox]]:
+    runner: StageRunner, index: Index, model: Model, adaptive: bool, dom: Dom | None
+) -> tuple[list[Group], list[ShuffleInput]]:
     """The gathered pages of possible candidates, and the scores on their way to each chunk."""
     route = index.plan.route(index.plan.tile_count, index.plan.chunks)
     arguments = [(index, model, adaptive, dom, route)] * index.plan.tile_count
-    stage = job.stage("filter", _filter, arguments)
-    return gathered(job, index, model, stage, new=False), job.deliver("filter", stage, route)
+    stage = runner.stage("filter", _filter, arguments)
+    return gathered(runner, index, model, stage, new=False), runner.deliver("filter", stage, route)
 
 
-def gathered(job: Job, index: Index, model: Model, stage: Stage, new: bool) -> list[Group]:
+def gathered(
+    runner: StageRunner, index: Index, model: Model, stage: Stage, new: bool
+) -> list[Group]:
     drafts = bundled(stage, index.plan.page_bytes)
-    return exact_pages(stage) + halo.run(job, "gather", index, drafts, model.options.k, new)
+    return exact_pages(stage) + halo.run(runner, "gather", index, drafts, model.options.k, new)
 
 
 def screen_for(index: Index, model: Model, tile: int) -> Screen:
@@ -39,10 +41,10 @@ def screen_for(index: Index, model: Model, tile: int) -> Screen:
 
 
 def _filter(
-    task: Task, index: Index, model: Model, adaptive: bool, dom: Dom | None, route: Route
+    task: Task, index: Index, model: Model, adaptive: bool, dom: Dom | None, route: ShufflePlan
 ) -> Result:
     plan, screen = index.plan, screen_for(index, model, task.number)
-    cells, pager = screen.cells, Pager(task, plan.page_bytes, screen.method.follows)
+    cells, pager = screen.cells, BatchWriter(task, plan.page_bytes, screen.method.follows)
     scores = np.zeros(len(cells.rows), plan.dtype if adaptive else np.float64)
     cleared = screen.estimate(scores, adaptive) if adaptive or dom else np.zeros(len(scores), bool)
     if dom:
@@ -55,5 +57,5 @@ def _filter(
         )
         pager.add(task.number, found, exact)
     status = {} if adaptive else {"status": np.where(cleared, np.uint8(CLEARED), np.uint8(SCORED))}
-    task.outbox(route).send(cells.rows // plan.chunk_rows, rows=cells.rows, score=scores, **status)
+    task.writer(route).send(cells.rows // plan.chunk_rows, rows=cells.rows, score=scores, **status)
     return {**pager.close(), "rows_in": len(scores), "searched": len(remaining)}

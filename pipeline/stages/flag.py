@@ -5,8 +5,8 @@ from functools import partial, reduce
 
 import numpy as np
 
-from outsift.engine.runner import Job, Stage
-from outsift.engine.shuffle import Inbox, Route
+from outsift.engine.runner import Stage, StageRunner
+from outsift.engine.shuffle import ShuffleInput, ShufflePlan
 from outsift.engine.task import Result, Task
 from outsift.stages.batches import load
 from outsift.stages.calibrate import Model
@@ -18,24 +18,24 @@ from outsift.workers.thresholds.top_n import Threshold
 
 @dataclass(frozen=True)
 class Flags:
-    verdicts: list[Inbox]
+    verdicts: list[ShuffleInput]
     count: int
     cutoff: float | None  # the lowest score of a flagged row
     pages: list[int]  # of evidence
 
 
-def highest(job: Job, scored: Stage, wanted: int) -> Threshold:
+def highest(runner: StageRunner, scored: Stage, wanted: int) -> Threshold:
     """The threshold that admits exactly the `wanted` highest candidates."""
     threshold, pages = Threshold(wanted), scored.outputs()
-    tasks = min(len(pages), 4 * job.executor.resources.threads, 256)
+    tasks = min(len(pages), 4 * runner.executor.resources.threads, 256)
     while threshold.wanted:
         calls = {n: partial(_histogram, pages[n::tasks], threshold) for n in range(tasks)}
-        threshold = threshold.narrowed(np.sum(list(job.compute("rank", calls).values()), axis=0))
+        threshold = threshold.narrowed(np.sum(list(runner.compute("rank", calls).values()), axis=0))
     return threshold
 
 
 def run(
-    job: Job,
+    runner: StageRunner,
     plan: Plan,
     model: Model,
     chains: list[Chain],
@@ -46,9 +46,11 @@ def run(
     """Without a `threshold`, the method's own verdicts stand."""
     route = plan.route(len(chains), plan.chunks)
     pages = zip(chains, scored.outputs(), strict=True)
-    stage = job.stage("flag", _flag, [(plan, model, *p, threshold, route, result) for p in pages])
+    stage = runner.stage(
+        "flag", _flag, [(plan, model, *p, threshold, route, result) for p in pages]
+    )
     lowest = {n: done["lowest"] for n, done in enumerate(stage.results) if done["rows_out"]}
-    verdicts, cutoff = job.deliver("flag", stage, route), min(lowest.values(), default=None)
+    verdicts, cutoff = runner.deliver("flag", stage, route), min(lowest.values(), default=None)
     return Flags(verdicts, stage.total("rows_out"), cutoff, list(lowest))
 
 
@@ -64,13 +66,13 @@ def _flag(
     chain: Chain,
     scored: Group,
     threshold: Threshold | None,
-    route: Route,
+    route: ShufflePlan,
     result: Group,
 ) -> Result:
     rows, score, candidate, flagged = scored.load("rows", "score", "candidate", "flagged").values()
     if threshold:
         flagged = candidate & threshold.admits(score, rows)
-    task.outbox(route).send(rows // plan.chunk_rows, rows=rows, score=score, outlier=flagged)
+    task.writer(route).send(rows // plan.chunk_rows, rows=rows, score=score, outlier=flagged)
     if not flagged.any():
         return {"rows_in": len(rows), "rows_out": 0}
     found = load(chain.pages[0]).take(flagged)

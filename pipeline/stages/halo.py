@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from outsift.engine.runner import Job
-from outsift.engine.shuffle import Inbox, Route
+from outsift.engine.runner import StageRunner
+from outsift.engine.shuffle import ShuffleInput, ShufflePlan
 from outsift.engine.task import Result, Task
 from outsift.stages.batches import NOWHERE, Draft, load
 from outsift.stages.index import Index
@@ -14,35 +14,42 @@ from outsift.workers.neighbours.table import join, look_up
 
 
 def run(
-    job: Job, name: str, index: Index, bundles: list[list[Draft]], k: int, new: bool = False
+    runner: StageRunner,
+    name: str,
+    index: Index,
+    bundles: list[list[Draft]],
+    k: int,
+    new: bool = False,
 ) -> list[Group]:
     """One page for each bundle of drafts, with neighbours from all rows."""
     plan = index.plan
-    answers: list[Inbox | None] = [None] * len(bundles)
+    answers: list[ShuffleInput | None] = [None] * len(bundles)
     if bundles and (plan.tile_count > 1 or bundles[0][0].tile == NOWHERE):
         out, back = (
             plan.route(len(bundles), plan.tile_count),
             plan.route(plan.tile_count, len(bundles)),
         )
-        asked = job.stage(f"{name}-ask", _ask, [(plan, bundle, out, new) for bundle in bundles])
-        questions = enumerate(job.deliver(f"{name}-ask", asked, out))
+        asked = runner.stage(f"{name}-ask", _ask, [(plan, bundle, out, new) for bundle in bundles])
+        questions = enumerate(runner.deliver(f"{name}-ask", asked, out))
         shared = (back, k, asked.results[0]["with_points"])
-        tiles = {tile: (index, inbox, *shared) for tile, inbox in questions if inbox.letters}
-        answers[:] = job.deliver(
-            f"{name}-answer", job.stage(f"{name}-answer", _answer, tiles), back
+        tiles = {
+            tile: (index, incoming, *shared) for tile, incoming in questions if incoming.fragments
+        }
+        answers[:] = runner.deliver(
+            f"{name}-answer", runner.stage(f"{name}-answer", _answer, tiles), back
         )
-    return job.stage(f"{name}-merge", _merge, list(zip(bundles, answers, strict=True))).outputs()
+    return runner.stage(f"{name}-merge", _merge, list(zip(bundles, answers, strict=True))).outputs()
 
 
-def _ask(task: Task, plan: Plan, bundle: list[Draft], route: Route, new: bool) -> Result:
-    outbox, tiles, weights = task.outbox(route), plan.tiles(), plan.space().weights
+def _ask(task: Task, plan: Plan, bundle: list[Draft], route: ShufflePlan, new: bool) -> Result:
+    writer, tiles, weights = task.writer(route), plan.tiles(), plan.space().weights
     start = sent = 0
     for draft in bundle:
         found = load(draft.page)
         bounds, own = found.squared[:, -1], np.full_like(found.rows, -1) if new else found.rows
         for places, others in tiles.reached(found.points, bounds, weights, draft.tile):
             back = {"page": np.full(len(places), task.number, np.uint32), "place": places + start}
-            outbox.send(
+            writer.send(
                 others, **back, own=own[places], points=found.points[places], bound=bounds[places]
             )
             sent += len(places)
@@ -51,26 +58,28 @@ def _ask(task: Task, plan: Plan, bundle: list[Draft], route: Route, new: bool) -
 
 
 def _answer(
-    task: Task, index: Index, inbox: Inbox, route: Route, k: int, with_points: bool
+    task: Task, index: Index, incoming: ShuffleInput, route: ShufflePlan, k: int, with_points: bool
 ) -> Result:
-    outbox, weights, step = task.outbox(route), index.plan.space().weights, index.plan.batch_rows(k)
+    writer, weights, step = task.writer(route), index.plan.space().weights, index.plan.batch_rows(k)
     cells, asked, answered = index.cells(task.number), 0, 0
-    for batch in task.read(inbox, index.plan.buffer // 4):
+    for batch in task.read(incoming, index.plan.buffer // 4):
         for start in range(0, len(batch["own"]), step):
             q = {name: array[start : start + step] for name, array in batch.items()}
             squared, positions = search(cells, weights, q["points"], q["own"], k, q["bound"])
             hit = np.flatnonzero(positions[:, 0] >= 0)
             found = look_up(cells, hit, q["points"][hit], squared[hit], positions[hit], with_points)
             offer = {name: getattr(found, name) for name in ("squared", "neighbours", "nearby")}
-            outbox.send(q["page"][hit], place=q["place"][hit], **offer)
+            writer.send(q["page"][hit], place=q["place"][hit], **offer)
             asked, answered = asked + len(squared), answered + len(hit)
     return {"rows_in": asked, "rows_out": answered}
 
 
-def _merge(task: Task, bundle: list[Draft], inbox: Inbox | None) -> Result:
+def _merge(task: Task, bundle: list[Draft], incoming: ShuffleInput | None) -> Result:
     found = join([load(draft.page) for draft in bundle])
-    for letter in task.read(inbox) if inbox else ():
-        found.improve(letter["place"], letter["squared"], letter["neighbours"], letter["nearby"])
+    for fragment in task.read(incoming) if incoming else ():
+        found.improve(
+            fragment["place"], fragment["squared"], fragment["neighbours"], fragment["nearby"]
+        )
     for draft in bundle:
         task.consume(draft.page)
     return {**found._asdict(), "rows_in": len(found.rows), "rows_out": len(found.rows)}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from outsift.engine.runner import Job, Stage
+from outsift.engine.runner import Stage, StageRunner
 from outsift.engine.task import Result, Task
 from outsift.stages.calibrate import Model
 from outsift.stages.plan import Plan
@@ -13,7 +13,9 @@ from outsift.storage.run.records import pack
 from outsift.storage.run.store import result_chunk
 
 
-def values(job: Job, table: Input, plan: Plan, written: Stage, result: Group) -> list[list]:
+def values(
+    runner: StageRunner, table: Input, plan: Plan, written: Stage, result: Group
+) -> list[list]:
     """Copy the flagged rows' original values. Returns each stored page's name and first row."""
     flagged = np.cumsum([0, *(chunk["rows_out"] for chunk in written.results)])
     arguments = {}
@@ -23,13 +25,15 @@ def values(job: Job, table: Input, plan: Plan, written: Stage, result: Group) ->
         if n == 0 or flagged[-(-stop // plan.chunk_rows)] > flagged[start // plan.chunk_rows]:
             arguments[n] = (plan, part, start, stop, result)
     return [
-        page for done in job.stage("values", _values, arguments).results for page in done["pages"]
+        page
+        for done in runner.stage("values", _values, arguments).results
+        for page in done["pages"]
     ]
 
 
-def model(job: Job, plan: Plan, fitted: Model, result: Group) -> Result:
+def model(runner: StageRunner, plan: Plan, fitted: Model, result: Group) -> Result:
     """Store the frozen model. Returns what the summary says of it."""
-    return job.stage("model", _model, [(plan, fitted, result)]).results[0]
+    return runner.stage("model", _model, [(plan, fitted, result)]).results[0]
 
 
 def _values(task: Task, plan: Plan, part: Part, start: int, stop: int, result: Group) -> Result:

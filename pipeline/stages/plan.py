@@ -6,14 +6,14 @@ from functools import reduce
 import numpy as np
 
 from outsift.budget import row_bytes
-from outsift.engine.runner import Job
-from outsift.engine.shuffle import Route
+from outsift.engine.runner import StageRunner
+from outsift.engine.shuffle import ShufflePlan
 from outsift.engine.task import Result, Task
 from outsift.stages.read import Block
 from outsift.stages.scan import Scan, scaling_sample
 from outsift.storage.run.group import Group
 from outsift.workers.neighbours import table
-from outsift.workers.prepare.encoder import Space
+from outsift.workers.prepare.encoder import Encoder
 from outsift.workers.prepare.sampling import sample
 from outsift.workers.prepare.tiles import Tiles, draw_tiles
 
@@ -31,8 +31,8 @@ class Plan:
     tile_count: int
     dtype: str
 
-    def space(self) -> Space:
-        return Space(**(self.group / "space").load())
+    def space(self) -> Encoder:
+        return Encoder(**(self.group / "space").load())
 
     def tiles(self) -> Tiles:
         return Tiles(**(self.group / "tiles").load())
@@ -59,8 +59,8 @@ class Plan:
         """How many rows are searched at once."""
         return max(self.page_bytes // table.row_bytes(k, self.used, 8), 16)
 
-    def route(self, senders: int, receivers: int) -> Route:
-        return Route.between(senders, receivers, self.buffer)
+    def route(self, senders: int, receivers: int) -> ShufflePlan:
+        return ShufflePlan.between(senders, receivers, self.buffer)
 
     def points(self, block: Block, scanned: Group) -> tuple[np.ndarray, np.ndarray]:
         """The row numbers and points of a block's complete rows."""
@@ -71,11 +71,11 @@ class Plan:
         return rows, self.space().admit(numbers, np.dtype(self.dtype))
 
 
-def run(job: Job, scan: Scan, scaled: bool) -> Plan:
+def run(runner: StageRunner, scan: Scan, scaled: bool) -> Plan:
     table = scan.input
-    job.depend_on(scaled)
+    runner.depend_on(scaled)
     arguments = (scan.stage.outputs(), table.rows, scan.complete, table.chunk_rows, scaled)
-    stage = job.stage("plan", _plan, [arguments])
+    stage = runner.stage("plan", _plan, [arguments])
     result = stage.results[0]
     dtype = "float32" if scan.single and result["narrow"] else "float64"
     chunk_rows = min(table.chunk_rows, table.rows)
@@ -99,7 +99,7 @@ def _plan(
     high = reduce(np.maximum, (block.array("high") for block in blocks))
     # The whole sample grows with the number of tiles, which must not change the scaling.
     fixed = sample(rows, scaling_sample(numbers.shape[1]), total)
-    space = Space.fit(numbers[fixed], low, high, scaled)
+    space = Encoder.fit(numbers[fixed], low, high, scaled)
     points = space.admit(numbers, np.dtype(np.float64))
     tiles = draw_tiles(points, space.weights, chunk_rows * len(points) / complete)
     task.save(task.group / "space", space._asdict())

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from outsift.engine.runner import Job
+from outsift.engine.runner import StageRunner
 from outsift.engine.task import Result, Task
 from outsift.storage.errors import InputError
 from outsift.storage.readers import Part, Source
@@ -45,7 +45,7 @@ class Input:
         return self.starts[-1]
 
 
-def run(job: Job, source: Source, chunk_rows: int) -> Input:
+def run(runner: StageRunner, source: Source, chunk_rows: int) -> Input:
     parts = source.parts(chunk_rows)
     copies: list[tuple[Part, int]] = []
     tasks: list[range] = []  # that copy each part
@@ -54,7 +54,7 @@ def run(job: Job, source: Source, chunk_rows: int) -> Input:
         bands = [] if direct else part.split_columns()
         tasks.append(range(len(copies), len(copies) + len(bands)))
         copies += [(band, chunk_rows) for band in bands]
-    stage = job.stage("read", _copy, copies)
+    stage = runner.stage("read", _copy, copies)
     blocks: list[Block] = []
     lengths, start = [], 0
     for part, numbers in zip(parts, tasks, strict=True):

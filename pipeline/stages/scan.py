@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from outsift.budget import sample_size
-from outsift.engine.runner import Job, Stage
+from outsift.engine.runner import Stage, StageRunner
 from outsift.engine.task import Result, Task
 from outsift.stages.read import Block, Input
 from outsift.storage.errors import InputError
@@ -32,11 +32,11 @@ class Scan:
         return all(result["dtype"] == "float32" for result in self.stage.results)
 
 
-def run(job: Job, table: Input) -> Scan:
+def run(runner: StageRunner, table: Input) -> Scan:
     columns = len(table.columns)
     for_tiles = min(_PER_TILE * table.rows // table.chunk_rows, _MOST_SAMPLED // columns)
     size = max(scaling_sample(columns), for_tiles)
-    stage = job.stage("scan", _scan, [(block, size, table.rows) for block in table.blocks])
+    stage = runner.stage("scan", _scan, [(block, size, table.rows) for block in table.blocks])
     missing: dict[str, int] = {}
     for result in stage.results:
         for column, count in result["missing"]:

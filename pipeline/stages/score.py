@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from outsift.engine.runner import Job, Stage
+from outsift.engine.runner import Stage, StageRunner
 from outsift.engine.shuffle import joined
 from outsift.engine.task import Result, Task
 from outsift.stages.calibrate import Model
@@ -18,17 +18,17 @@ from outsift.workers.prepare.sampling import sample
 _MOST_FITTED = 200_000
 
 
-def fit(job: Job, plan: Plan, model: Model, chains: list[Chain], count: int) -> Model:
+def fit(runner: StageRunner, plan: Plan, model: Model, chains: list[Chain], count: int) -> Model:
     if not methods.create(model.options).fitted:
         return model
     size = count if model.options.paper else min(_MOST_FITTED, 10_000_000 // plan.used)
-    described = job.stage("describe", _describe, [(plan, model, c, size, count) for c in chains])
-    fitted = job.stage("fit", _fit, [(plan, model, described.outputs(), count)])
+    described = runner.stage("describe", _describe, [(plan, model, c, size, count) for c in chains])
+    fitted = runner.stage("fit", _fit, [(plan, model, described.outputs(), count)])
     return replace(model, state=fitted.group / 0)
 
 
-def judge(job: Job, plan: Plan, model: Model, chains: list[Chain]) -> Stage:
-    return job.stage("score", _judge, [(plan, model, chain) for chain in chains])
+def judge(runner: StageRunner, plan: Plan, model: Model, chains: list[Chain]) -> Stage:
+    return runner.stage("score", _judge, [(plan, model, chain) for chain in chains])
 
 
 def _describe(task: Task, plan: Plan, model: Model, chain: Chain, size: int, count: int) -> Result:

@@ -4,8 +4,8 @@ from bisect import bisect_left, bisect_right
 
 import numpy as np
 
-from outsift.engine.runner import Job, Stage
-from outsift.engine.shuffle import Inbox
+from outsift.engine.runner import Stage, StageRunner
+from outsift.engine.shuffle import ShuffleInput
 from outsift.engine.task import Result, Task
 from outsift.stages.calibrate import Model
 from outsift.stages.flag import Flags
@@ -16,11 +16,11 @@ from outsift.storage.run.store import CLEARED, RESULT, SCORED, SKIPPED
 
 
 def run(
-    job: Job,
+    runner: StageRunner,
     scan: Scan,
     plan: Plan,
     model: Model,
-    filtered: list[Inbox],
+    filtered: list[ShuffleInput],
     flags: Flags,
     result: Group,
     new: bool,
@@ -33,7 +33,7 @@ def run(
         )
         shared = (filtered[chunk], flags.verdicts[chunk], flags.cutoff, result)
         arguments.append((plan, [scanned[block] for block in blocks], sample, *shared))
-    return job.stage("write", _write, arguments)
+    return runner.stage("write", _write, arguments)
 
 
 def _write(
@@ -41,20 +41,20 @@ def _write(
     plan: Plan,
     blocks: list[Group],
     sample: Group | None,
-    filtered: Inbox,
-    verdicts: Inbox,
+    filtered: ShuffleInput,
+    verdicts: ShuffleInput,
     cutoff: float | None,
     result: Group,
 ) -> Result:
     size, start = plan.chunk_rows, task.number * plan.chunk_rows
-    # Rows that --paper dropped get no letter, and keep these values.
+    # Rows that --paper dropped get no fragment, and keep these values.
     score, status = np.zeros(size), np.full(size, CLEARED, np.uint8)
     outlier = np.zeros(size, bool)
-    for letter in task.read(filtered):
-        places = np.subtract(letter["rows"], start, dtype=np.int64)
-        score[places] = letter["score"].astype(np.float64)
-        if "status" in letter:
-            status[places] = letter["status"]
+    for fragment in task.read(filtered):
+        places = np.subtract(fragment["rows"], start, dtype=np.int64)
+        score[places] = fragment["score"].astype(np.float64)
+        if "status" in fragment:
+            status[places] = fragment["status"]
     if sample:  # Sampled rows were searched in full, which beats any estimate.
         rows, exact = sample.load("rows", "score").values()
         here = (rows >= start) & (rows < start + size)
@@ -62,9 +62,13 @@ def _write(
     ceiling = np.nextafter(np.inf if cutoff is None else cutoff, 0)
     over = np.flatnonzero(score > ceiling)
     score[over[status[over] == CLEARED]] = ceiling
-    for letter in task.read(verdicts):
-        places = letter["rows"] - start
-        score[places], status[places], outlier[places] = letter["score"], SCORED, letter["outlier"]
+    for fragment in task.read(verdicts):
+        places = fragment["rows"] - start
+        score[places], status[places], outlier[places] = (
+            fragment["score"],
+            SCORED,
+            fragment["outlier"],
+        )
     for block in blocks:
         places = block.array("skipped") - start
         places = places[(places >= 0) & (places < size)]

@@ -77,11 +77,11 @@ def test_a_signal_stops_the_run_cleanly(job, tmp_path, number):
     assert_finishes(job, tmp_path / "run.zarr")
 
 
-def test_a_lost_letter_is_written_again(job, tmp_path):
+def test_a_lost_fragment_is_written_again(job, tmp_path):
     store = tmp_path / "run.zarr"
     with start_and_reach(job[0], store, "score") as process:
         process.kill()
-    next(store.glob("stages/filter-*/3/letters/c.*")).unlink()
+    next(store.glob("stages/filter-*/3/fragments/c.*")).unlink()
     assert_finishes(job, store)
 
 

@@ -11,7 +11,7 @@ import zarr
 from oracle import arrays, awkward, command
 
 import outsift
-from outsift.storage.run.fragments import declare_letters, letter_url, write_letter
+from outsift.storage.run.fragments import declare_fragments, fragment_url, write_fragment
 from outsift.storage.run.group import Group
 
 
@@ -49,10 +49,10 @@ def test_xarray_and_zarr_read_everything(table, store):
             np.testing.assert_array_equal(zarr.open_array(path / name)[...], array)
 
 
-def test_a_letter_is_a_zarr_chunk(tmp_path):
-    write_letter(letter_url(Group(str(tmp_path)), 1, 0), {"x": np.array([7, 8, 9], np.uint8)})
-    declare_letters(Group(str(tmp_path)), 2, 1)
-    stored = zarr.open_array(tmp_path / "letters")[:]
+def test_a_fragment_is_a_zarr_chunk(tmp_path):
+    write_fragment(fragment_url(Group(str(tmp_path)), 1, 0), {"x": np.array([7, 8, 9], np.uint8)})
+    declare_fragments(Group(str(tmp_path)), 2, 1)
+    stored = zarr.open_array(tmp_path / "fragments")[:]
     assert stored[0, 0] == b"" and bytes([7, 8, 9]) in stored[1, 0]
 
 

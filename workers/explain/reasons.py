@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from pykdtree.kdtree import KDTree
 
-from outsift.workers.prepare.encoder import Space
+from outsift.workers.prepare.encoder import Encoder
 
 # Ordinary rows whose median is "usual". An odd number makes it a value from the table.
 WITNESSES = 9
@@ -31,7 +31,7 @@ class Reasons(NamedTuple):
 class Ordinary:
     """A sample of the table's ordinary rows, to hold flagged rows against. Points are unscaled."""
 
-    def __init__(self, points: np.ndarray, space: Space) -> None:
+    def __init__(self, points: np.ndarray, space: Encoder) -> None:
         self._points, self._space = points.astype(np.float64), space
         self._size = np.abs(space.scaled(self._points)).max() or 1.0
         self._positions = self._placed(self._points)

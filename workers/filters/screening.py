@@ -12,7 +12,7 @@ from outsift.workers.methods.base import Method
 from outsift.workers.neighbours.search import locate, search
 from outsift.workers.neighbours.table import Found, look_up
 from outsift.workers.neighbours.tree import START, STOP, Cells
-from outsift.workers.prepare.encoder import Space
+from outsift.workers.prepare.encoder import Encoder
 from outsift.workers.prepare.tiles import Tiles
 
 _STRETCH = 2**18  # values that are screened at once, to stay in the cache
@@ -24,7 +24,7 @@ class Screen:
     cells: Cells
     tile: int
     tiles: Tiles
-    space: Space
+    space: Encoder
     method: Method
     level: float
 
@@ -35,7 +35,7 @@ class Screen:
         for start, stop, leaves in self._stretches(_STRETCH // len(self.space.used) + 256):
             scaled = self.space.scaled_columns(self.cells.columns, start, stop)
             far = self.method.far_bound(scaled)
-            radii = np.ascontiguousarray(self.method.allowance(far, self.level), np.float64)
+            radii = np.ascontiguousarray(self.method.clearing_radius(far, self.level), np.float64)
             if prove:
                 cleared[start:stop] = clear(self.cells, leaves, self.space.weights, start, radii, k)
             near = roughly_near(self.cells, leaves, start, scaled)

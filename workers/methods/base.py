@@ -71,7 +71,7 @@ class Method:
         """Never falls when either measure grows."""
         return near
 
-    def allowance(self, far: np.ndarray, level: float) -> np.ndarray:
+    def clearing_radius(self, far: np.ndarray, level: float) -> np.ndarray:
         """How large `near` may be with evidence still at most `level`; negative if not at all."""
         return np.full(len(far), level)
 

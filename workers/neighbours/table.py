@@ -8,7 +8,7 @@ from outsift.workers.kernels.jit import kernel
 from outsift.workers.kernels.simd import TINY
 from outsift.workers.methods.base import Searched
 from outsift.workers.neighbours.tree import Cells
-from outsift.workers.prepare.encoder import Space
+from outsift.workers.prepare.encoder import Encoder
 
 
 class Found(NamedTuple):
@@ -32,7 +32,7 @@ class Found(NamedTuple):
         places = np.flatnonzero(which) if which.dtype == bool else which
         return Found(*(array.take(places, axis=0) for array in self))
 
-    def searched(self, space: Space, new: bool = False) -> Searched:
+    def searched(self, space: Encoder, new: bool = False) -> Searched:
         """As a method sees them."""
         rows = np.full(len(self.rows), -1) if new else self.rows
         neighbours = self.neighbours.astype(np.int64)

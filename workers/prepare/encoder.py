@@ -11,13 +11,13 @@ from outsift.workers.prepare.scaling import robust_scale
 REACH = 1e140
 
 
-class Space(NamedTuple):
+class Encoder(NamedTuple):
     used: np.ndarray  # which of the scored columns vary
     centre: np.ndarray
     weights: np.ndarray  # 1 / unit
 
     @classmethod
-    def fit(cls, sample: np.ndarray, low: np.ndarray, high: np.ndarray, scaled: bool) -> "Space":
+    def fit(cls, sample: np.ndarray, low: np.ndarray, high: np.ndarray, scaled: bool) -> "Encoder":
         used = np.flatnonzero(high > low) if (high > low).any() else np.arange(1)
         sample = sample[:, used].astype(np.float64)
         units = robust_scale(sample, low[used], high[used]) if scaled else np.ones(len(used))

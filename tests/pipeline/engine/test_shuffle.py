@@ -8,7 +8,7 @@ from outsift.workers.thresholds.top_n import Threshold
 
 @pytest.mark.parametrize("tasks", [50, 500, 50_000])
 def test_every_receiver_is_reached_through_few_slots(tasks):
-    route = shuffle.Route.between(tasks, tasks, 0)
+    route = shuffle.ShufflePlan.between(tasks, tasks, 0)
     assert route.radix <= shuffle.FAN and route.hops <= 3
     for place, receiver in np.random.default_rng(0).integers(tasks, size=(100, 2)):
         for hop in range(route.hops):

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 import outsift
 from outsift.workers.explain.reasons import Ordinary
 from outsift.workers.methods.options import METHODS
-from outsift.workers.prepare.encoder import Space
+from outsift.workers.prepare.encoder import Encoder
 
 
 def blamed(run, rows):
@@ -101,7 +101,7 @@ def test_neighbours_and_usual_values_match_brute_force():
 
 def test_copies_count_towards_what_is_usual():
     ordinary = np.repeat([[0.0], [1.0], [np.nextafter(1, 2)], [2.0]], [3, 5000, 1, 1], axis=0)
-    sample = Ordinary(ordinary, Space(np.arange(1), np.zeros(1), np.ones(1)))
+    sample = Ordinary(ordinary, Encoder(np.arange(1), np.zeros(1), np.ones(1)))
     reasons = sample.explain(np.array([[9.0]]), np.array([[9.0]]), np.array([True]))
     assert reasons.usual[0, 0] == pytest.approx(1)
 

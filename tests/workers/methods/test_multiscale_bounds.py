@@ -1,4 +1,4 @@
-"""What the filter relies on: exact far distances, a true bound and a safe allowance."""
+"""What the filter relies on: exact far distances, a true bound and a safe clearing_radius."""
 
 import numpy as np
 import pytest
@@ -66,7 +66,7 @@ def test_the_bound_is_true_and_close(learnt):
 def test_the_allowance_is_safe_and_wastes_nothing(learnt, level):
     method, found = learnt
     far = method.far(found.points)
-    room = method.allowance(far, level)
+    room = method.clearing_radius(far, level)
     allowed = room >= 0
     assert np.array_equal(allowed, far <= level)
     assert (method.evidence(room[allowed], far[allowed]) <= level).all()

@@ -51,7 +51,7 @@ class Multiscale(Method):
     def evidence(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
         return np.maximum(_score(near, self.state["fences"][0], near, self.state["units"][0]), far)
 
-    def allowance(self, far: np.ndarray, level: float) -> np.ndarray:
+    def clearing_radius(self, far: np.ndarray, level: float) -> np.ndarray:
         limit, unit = self.state["fences"][0], self.state["units"][0]
         safe = max(level, 0.0) * (1 - 1e-9)
         room = safe * limit if level >= 1 else min(unit * safe / (1 - safe), limit)

@@ -173,7 +173,7 @@ class Upfc(_Clusters):
             return far
         return np.where(near > self.state["isolated"], far + 2 * self.state["remote"], far)
 
-    def allowance(self, far: np.ndarray, level: float) -> np.ndarray:
+    def clearing_radius(self, far: np.ndarray, level: float) -> np.ndarray:
         return np.where(far > level, -1, np.inf if self.options.ranked else self.state["isolated"])
 
     def ordinary(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
