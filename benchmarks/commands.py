@@ -13,7 +13,7 @@ import tables
 from measure import OUTSIFT, header, measure, row
 
 import outsift
-from outsift.workers.methods.options import METHODS
+from outsift.workers.options import METHODS
 
 MOST_VALUES = 200_000_000
 # Scoring new rows searches every one of them, so it gets a fixed number.

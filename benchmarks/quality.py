@@ -27,7 +27,7 @@ from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 from sklearn.preprocessing import scale
 
 import outsift
-from outsift.workers.methods.options import METHODS
+from outsift.workers.options import METHODS
 
 TABLES = ("ranking", "thinned", "noise", "cutoff", "papers")
 

@@ -16,7 +16,7 @@ import tables
 from measure import OUTSIFT, Measured, detect, header, measure, row
 
 import outsift
-from outsift.workers.methods.options import METHODS
+from outsift.workers.options import METHODS
 
 M = 1_000_000
 PEERS = ("coniferest", "quitefastmst", "sklearn", "pykdtree")

@@ -16,7 +16,7 @@ from outsift.run import Run
 from outsift.settings import SCORE_OPTIONS, Settings
 from outsift.storage.errors import InputError
 from outsift.storage.run.store import Store
-from outsift.workers.methods.options import MethodOptions
+from outsift.workers.options import MethodOptions
 
 Location = str | os.PathLike[str]
 _SILENT_SECONDS = 2.0

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dask.utils import format_bytes
 
+from outsift.engine.options import Resources
 from outsift.settings import Settings
 from outsift.storage import fs
 from outsift.storage.errors import InputError
@@ -16,13 +17,6 @@ _COPIES = 6  # of a block or tile, at a task's peak
 _USABLE = 0.8  # a Dask worker pauses at this share of its limit
 _LARGEST, _SMALLEST = 2**26, 2**21  # bytes of a block or tile
 _FEWEST_ROWS = 50_000  # smaller tiles cost more in borders than they gain in parallel work
-
-
-@dataclass(frozen=True)
-class Resources:
-    threads: int  # in all
-    threads_per_worker: int
-    memory: int  # bytes for each worker
 
 
 @dataclass(frozen=True)

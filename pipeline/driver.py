@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from outsift import __version__, budget
-from outsift.budget import Budget, Resources
+from outsift.budget import Budget
 from outsift.engine.execution import computing, executor_for
+from outsift.engine.options import Resources
 from outsift.engine.progress import Progress
 from outsift.engine.runner import StageRunner, token
 from outsift.settings import Settings
 from outsift.storage.errors import DamagedRunError, InputError
+from outsift.storage.options import ReadOptions
 from outsift.storage.readers import Source, is_table, open_source, spool
 from outsift.storage.readers.listing import fingerprint, list_files
-from outsift.storage.readers.options import ReadOptions
 from outsift.storage.run.group import Group
 from outsift.storage.run.store import FORMAT, Store
 

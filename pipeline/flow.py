@@ -28,7 +28,7 @@ from outsift.stages import index as grid
 from outsift.storage.errors import InputError
 from outsift.storage.readers import Source
 from outsift.storage.run.group import Group
-from outsift.workers.methods.options import MethodOptions
+from outsift.workers.options import MethodOptions
 from outsift.workers.thresholds.top_n import Threshold
 
 Attributes = dict[str, Any]

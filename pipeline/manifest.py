@@ -10,7 +10,7 @@ from outsift.stages.plan import Plan
 from outsift.storage.errors import InputError
 from outsift.storage.run.group import Group
 from outsift.storage.run.store import Store
-from outsift.workers.methods.options import MethodOptions
+from outsift.workers.options import MethodOptions
 
 
 @dataclass(frozen=True)

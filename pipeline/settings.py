@@ -11,9 +11,10 @@ from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, get_args, get_origin
 
+from outsift.engine.options import RunOptions
 from outsift.storage.errors import InputError
-from outsift.storage.readers.options import ReadOptions
-from outsift.workers.methods.options import MethodOptions
+from outsift.storage.options import ReadOptions
+from outsift.workers.options import MethodOptions
 
 _LIMITS = {
     "min": (operator.ge, "at least"),
@@ -40,43 +41,6 @@ class FilterOptions:
             "choices": ("adaptive", "dom", "none"),
         },
     )
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    """How the work is done. None of these changes which rows are flagged."""
-
-    workers: int | None = field(
-        default=None,
-        metadata={"help": "Start a local cluster of this many processes.", "min": 1},
-    )
-    memory_limit: str | None = field(
-        default=None, metadata={"help": "Memory for each worker, such as 2GB."}
-    )
-    chunk_rows: int | None = field(
-        default=None,
-        metadata={
-            "help": "Rows in a block or tile.  [default: fitted to memory]",
-            "min": 16,
-            "max": 2**28,
-        },
-    )
-    scheduler: str | None = field(
-        default=None, metadata={"help": "Address of a running Dask scheduler."}
-    )
-    scheduler_file: str | None = field(
-        default=None, metadata={"help": "Scheduler file of a running Dask cluster."}
-    )
-    performance_report: str | None = field(
-        default=None, metadata={"help": "Save Dask's performance report to this HTML file."}
-    )
-    overwrite: bool = field(
-        default=False, metadata={"help": "Replace a finished run, reusing what still applies."}
-    )
-    dry_run: bool = field(
-        default=False, metadata={"help": "Give the plan: rows, tiles, memory and scratch space."}
-    )
-    quiet: bool = field(default=False, metadata={"help": "Print no progress."})
 
 
 @dataclass(frozen=True, kw_only=True)

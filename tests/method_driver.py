@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 import outsift
 from outsift.workers.methods import create
 from outsift.workers.methods.base import Searched
-from outsift.workers.methods.options import MethodOptions
+from outsift.workers.options import MethodOptions
 
 
 def published(table, method, **options):

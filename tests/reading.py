@@ -5,8 +5,8 @@ import pickle
 import numpy as np
 import pyarrow as pa
 
+from outsift.storage.options import ReadOptions
 from outsift.storage.readers import open_source
-from outsift.storage.readers.options import ReadOptions
 
 X = np.random.default_rng(0).normal(size=(1000, 3))
 TABLE = pa.table({str(j): X[:, j] for j in range(3)})

@@ -12,10 +12,9 @@ import dask.local
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
-from outsift.budget import Resources
+from outsift.engine.options import Resources, RunOptions
 from outsift.engine.progress import Progress
 from outsift.engine.threads import libraries_on_one_thread
-from outsift.settings import Settings
 from outsift.storage.errors import InputError
 
 Graph = dict[tuple[str, int], tuple[Callable[[], Any]]]
@@ -60,7 +59,7 @@ def _perform(function: Callable[..., Any], *args: Any) -> Any:
 
 
 @contextlib.contextmanager
-def executor_for(settings: Settings, values: int, progress: Progress) -> Iterator[Executor]:
+def executor_for(settings: RunOptions, values: int, progress: Progress) -> Iterator[Executor]:
     """The executor that the settings ask for, or that suits an input of this many values."""
     if existing_cluster(settings):
         from outsift.engine.cluster.existing import existing as start
@@ -81,7 +80,7 @@ def executor_for(settings: Settings, values: int, progress: Progress) -> Iterato
 
 
 @contextlib.contextmanager
-def computing(table: Any, store: str, settings: Settings, progress: Progress) -> Iterator[None]:
+def computing(table: Any, store: str, settings: RunOptions, progress: Progress) -> Iterator[None]:
     """Within this, a Dask table is computed on the existing cluster, if there is one."""
     if not (hasattr(type(table), "__dask_graph__") and existing_cluster(settings)):
         yield
@@ -95,7 +94,7 @@ def computing(table: Any, store: str, settings: Settings, progress: Progress) ->
             yield
 
 
-def expected_resources(settings: Settings) -> Resources:
+def expected_resources(settings: RunOptions) -> Resources:
     """What a local run will have, without starting anything."""
     limit = memory_limit(settings)
     if settings.workers:
@@ -103,7 +102,7 @@ def expected_resources(settings: Settings) -> Resources:
     return Resources(CPU_COUNT, 1 if limit else CPU_COUNT, limit or system_memory())
 
 
-def existing_cluster(settings: Settings) -> bool:
+def existing_cluster(settings: RunOptions) -> bool:
     """Whether the options, Dask's configuration or the caller's client name a cluster."""
     if settings.workers:
         return False
@@ -117,7 +116,7 @@ def callers_client() -> Any:
     return None
 
 
-def memory_limit(settings: Settings) -> int | None:
+def memory_limit(settings: RunOptions) -> int | None:
     try:
         return None if settings.memory_limit is None else max(parse_bytes(settings.memory_limit), 1)
     except ValueError:

@@ -14,10 +14,10 @@ from outsift.results.originals import added_names, stored_values
 from outsift.results.wording import counted, plain
 from outsift.run import Run
 from outsift.storage.errors import InputError
+from outsift.storage.options import ReadOptions
 from outsift.storage.readers import Source, open_source
 from outsift.storage.readers.convert import no_rows, to_arrow
 from outsift.storage.readers.listing import fingerprint, list_files
-from outsift.storage.readers.options import ReadOptions
 from outsift.storage.run.store import RESULT, SCORED
 from outsift.storage.writers.table import write_table
 

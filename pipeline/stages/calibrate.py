@@ -11,8 +11,8 @@ from outsift.stages.index import Index
 from outsift.storage.run.group import Group
 from outsift.workers import methods
 from outsift.workers.methods.base import Method
-from outsift.workers.methods.options import MethodOptions
 from outsift.workers.neighbours.table import join
+from outsift.workers.options import MethodOptions
 from outsift.workers.thresholds.top_n import level_for
 
 

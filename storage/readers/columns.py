@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from outsift.storage.errors import InputError
-from outsift.storage.readers.options import ReadOptions
+from outsift.storage.options import ReadOptions
 
 MAX_COLUMNS = 2_000
 # Field metadata by which a spooled DataFrame sets a Column's reason or problem.

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from outsift.storage.options import ReadOptions
 from outsift.storage.readers.base import Part, Reader, group_by_rows
 from outsift.storage.readers.columns import choose
 from outsift.storage.readers.files import absolute
 from outsift.storage.readers.listing import InputFile, fingerprint, list_files
-from outsift.storage.readers.options import ReadOptions
 
 
 class Source:

@@ -6,7 +6,7 @@ import pytest
 from oracle import detect, highest
 
 import outsift
-from outsift.workers.methods.options import METHODS
+from outsift.workers.options import METHODS
 
 every_method = pytest.mark.parametrize("method", METHODS)
 

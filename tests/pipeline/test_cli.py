@@ -7,7 +7,7 @@ import pytest
 from oracle import arrays, awkward, command, detect
 
 import outsift
-from outsift.workers.methods.options import METHODS
+from outsift.workers.options import METHODS
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import outsift
 from outsift.sklearn import OutsiftDetector
-from outsift.workers.methods.options import METHODS
+from outsift.workers.options import METHODS
 
 TRAIN = np.random.default_rng(0).normal(size=(1000, 3))
 NEW = np.array([[0.1, 0.2, 0], [0, 25, 0], [-0.3, 0, 0.1]])

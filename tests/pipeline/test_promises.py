@@ -9,7 +9,7 @@ from oracle import AWKWARD, arrays, awkward, brute_force, detect, highest
 import outsift
 from outsift.engine import shuffle
 from outsift.stages import plan, score
-from outsift.workers.methods.options import METHODS
+from outsift.workers.options import METHODS
 
 
 def assert_same_flags(one, other):

@@ -7,7 +7,7 @@ import pytest
 from oracle import arrays, awkward, brute_force, command
 
 import outsift
-from outsift.workers.methods.options import METHODS
+from outsift.workers.options import METHODS
 
 
 def test_new_rows_get_their_exact_distance_to_the_old_ones():

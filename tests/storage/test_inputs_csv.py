@@ -206,7 +206,7 @@ def test_a_quoted_cell_too_long_to_see_past_is_refused_not_misread(save):
 def test_plain_input_is_read_without_slow_imports(save):
     script = (
         "import sys; from outsift.storage.readers import open_source;"
-        "from outsift.storage.readers.options import ReadOptions;"
+        "from outsift.storage.options import ReadOptions;"
         "part = open_source(sys.argv[1:], ReadOptions()).parts(9)[0];"
         "list(part.numbers(9)); list(part.take([1]));"
         "assert not {'pandas', 'zarr', 'fsspec'} & set(sys.modules)"

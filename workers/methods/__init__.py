@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from outsift.workers.methods.base import Arrays, Method
-from outsift.workers.methods.options import MethodOptions
+from outsift.workers.options import MethodOptions
 
 
 def create(options: MethodOptions, state: Arrays | None = None) -> Method:

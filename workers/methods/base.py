@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from outsift.workers.methods.options import MethodOptions
+from outsift.workers.options import MethodOptions
 
 Arrays = dict[str, np.ndarray]
 

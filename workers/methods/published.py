@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from outsift.workers.methods.base import Arrays, Method, Searched
-from outsift.workers.methods.options import MethodOptions
+from outsift.workers.options import MethodOptions
 
 
 class Published(Method):

@@ -12,10 +12,10 @@ from typing import Any
 import distributed
 from distributed.comm import CommClosedError
 
-from outsift.budget import Resources
 from outsift.engine.cluster import remote
 from outsift.engine.cluster.access import Access, UnfitWorkerError
 from outsift.engine.execution import Graph
+from outsift.engine.options import Resources
 from outsift.engine.progress import Progress
 from outsift.storage.errors import InputError
 

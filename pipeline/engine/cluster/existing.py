@@ -11,19 +11,18 @@ import dask.config
 import distributed
 from dask.utils import parse_timedelta
 
-from outsift.budget import Resources
 from outsift.engine.cluster.executor import Cluster
 from outsift.engine.cluster.silence import silenced
 from outsift.engine.execution import callers_client, memory_limit
+from outsift.engine.options import Resources, RunOptions
 from outsift.engine.progress import Progress
-from outsift.settings import Settings
 from outsift.storage.errors import InputError
 
 _UNLIMITED = 2**62
 
 
 @contextlib.contextmanager
-def existing(settings: Settings, progress: Progress) -> Iterator[Cluster]:
+def existing(settings: RunOptions, progress: Progress) -> Iterator[Cluster]:
     with contextlib.ExitStack() as stack:
         named = settings.scheduler or settings.scheduler_file
         client = None if named else callers_client()
@@ -49,7 +48,7 @@ class _Client(distributed.Client):
             raise
 
 
-def _connect(settings: Settings) -> distributed.Client:
+def _connect(settings: RunOptions) -> distributed.Client:
     address = settings.scheduler or dask.config.get("scheduler-address", None)
     if settings.scheduler_file:
         address = _address_in(settings.scheduler_file)

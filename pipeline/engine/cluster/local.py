@@ -13,13 +13,12 @@ import dask.config
 import distributed
 from tornado.web import Application
 
-from outsift.budget import Resources
 from outsift.engine.cluster.executor import Cluster
 from outsift.engine.cluster.server import dask_settings, on_loopback, passing_scratch
 from outsift.engine.cluster.silence import silenced
 from outsift.engine.execution import expected_resources
+from outsift.engine.options import Resources, RunOptions
 from outsift.engine.progress import Progress
-from outsift.settings import Settings
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -38,7 +37,7 @@ class _LocalCluster(Cluster):
 
 
 @contextlib.contextmanager
-def local(settings: Settings, progress: Progress) -> Iterator[Cluster]:
+def local(settings: RunOptions, progress: Progress) -> Iterator[Cluster]:
     """Worker processes with --workers; otherwise one worker on this process's threads."""
     resources = expected_resources(settings)
     with contextlib.ExitStack() as stack:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from outsift.storage.errors import InputError
+from outsift.storage.options import ReadOptions
 from outsift.storage.readers.csv.blocks import Dialect, last_row_end, too_long
 from outsift.storage.readers.csv.dialect import find_dialect, split_rows
 from outsift.storage.readers.csv.numbers import MISSING, SPACES, SYMBOL, is_number
-from outsift.storage.readers.options import ReadOptions
 
 SAMPLE_ROWS = 1_000
 SAMPLE_CELLS = 50_000

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from outsift.storage.errors import InputError
 from outsift.storage.fs import each
+from outsift.storage.options import ReadOptions
 from outsift.storage.readers.base import Piece
 from outsift.storage.readers.columns import Column, label_reason, reason_left_out
 from outsift.storage.readers.csv import numbers as numbers
@@ -19,7 +20,6 @@ from outsift.storage.readers.csv.layout import SAMPLE_ROWS, Layout, find_layout
 from outsift.storage.readers.csv.piece import CsvPiece, Spelling
 from outsift.storage.readers.files import reading, suffixes
 from outsift.storage.readers.listing import InputFile
-from outsift.storage.readers.options import ReadOptions
 
 SAMPLED_FILES = 10
 MAX_NOTES = 5

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 import outsift
 from outsift.workers.explain.reasons import Ordinary
-from outsift.workers.methods.options import METHODS
+from outsift.workers.options import METHODS
 from outsift.workers.prepare.encoder import Encoder
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from outsift.workers.methods.options import MethodOptions
 from outsift.workers.methods.upfc.centres import squared_distances
+from outsift.workers.options import MethodOptions
 
 # Rows that are weighed at once.
 BATCH = 4096
