@@ -14,6 +14,10 @@ class ReadOptions:
     id: str | None = field(
         default=None, metadata={"help": "Column that identifies a row: shown, never scored."}
     )
+    by: tuple[str, ...] | None = field(
+        default=None,
+        metadata={"help": "Judge each segment, such as a shop, alone: the columns that name it."},
+    )
     encoding: str = field(default="utf-8", metadata={"help": "CSV: text encoding."})
     delimiter: str | None = field(
         default=None,

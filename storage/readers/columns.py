@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -111,12 +112,15 @@ def choose(
         )
     for name in scored:
         _check_scorable(by_name[name], where)
-    if options.id and (path := by_name[options.id].absent_from):
-        raise InputError(f"{path} lacks the --id column {options.id!r}.")
+    for name, flag in _carried(options).items():
+        if path := by_name[name].absent_from:
+            raise InputError(f"{path} lacks the {flag} column {name!r}.")
     return scored, ignored
 
 
 def reason_left_out(column: Column, options: ReadOptions) -> str:
+    if column.name in (options.by or ()):
+        return "segment"
     if column.name == options.id:
         return "id"
     if column.name in (options.exclude or ()):
@@ -126,9 +130,14 @@ def reason_left_out(column: Column, options: ReadOptions) -> str:
     return column.reason
 
 
+def _carried(options: ReadOptions) -> dict[str, str]:
+    """The columns that every file must have though they are not scored, each with its option."""
+    return ({options.id: "--id"} if options.id else {}) | dict.fromkeys(options.by or (), "--by")
+
+
 def _check_names(known: Mapping[str, Column], options: ReadOptions, where: str) -> None:
     chosen = options.columns or ()
-    left_out = [*(options.exclude or ()), *([options.id] if options.id else [])]
+    left_out = dict.fromkeys(options.exclude or (), "--exclude") | _carried(options)
     for name in [*chosen, *left_out]:
         if name not in known:
             close = difflib.get_close_matches(str(name), known, n=1)
@@ -137,9 +146,11 @@ def _check_names(known: Mapping[str, Column], options: ReadOptions, where: str) 
             raise InputError(f"{where} has no column {name!r}.{hint} Its columns are {names}.")
     for name in chosen:
         if name in left_out:
-            raise InputError(f"Column {name!r} is in --columns and also in --exclude or --id.")
-        if chosen.count(name) > 1:
-            raise InputError(f"Column {name!r} is in --columns twice.")
+            raise InputError(f"Column {name!r} is in --columns and also in {left_out[name]}.")
+    for flag, given in (("--columns", chosen), ("--by", options.by or ())):
+        for name, count in Counter(given).items():
+            if count > 1:
+                raise InputError(f"Column {name!r} is in {flag} twice.")
 
 
 def _check_scorable(column: Column, where: str) -> None:
