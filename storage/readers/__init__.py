@@ -3,6 +3,6 @@
 from outsift.storage.readers.base import Part
 from outsift.storage.readers.csv.numbers import typed
 from outsift.storage.readers.memory import is_table, spool
-from outsift.storage.readers.source import Source, open_source
+from outsift.storage.readers.source import FileParts, Source, open_source
 
-__all__ = ["Part", "Source", "is_table", "open_source", "spool", "typed"]
+__all__ = ["FileParts", "Part", "Source", "is_table", "open_source", "spool", "typed"]

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from outsift.storage.fs import each
+from outsift.storage.options import ReadOptions
 from outsift.storage.readers.array_files import ArrayFile, NpyFile, ZarrFile
 from outsift.storage.readers.base import Piece, Wanted, search_rows
 from outsift.storage.readers.columns import merge_schemas
@@ -64,7 +65,7 @@ def _records(
 class ArrayReader:
     counted = True
 
-    def __init__(self, files: list[InputFile]) -> None:
+    def __init__(self, files: list[InputFile], options: ReadOptions) -> None:
         self._kind: Callable[[str], ArrayFile] = ZarrFile if files[0].format == "Zarr" else NpyFile
         paths = [file.path for file in files]
         self._files = each(self._open, paths)

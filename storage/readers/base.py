@@ -1,5 +1,6 @@
 """What every format provides, and the parts that tasks read."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from outsift.storage.errors import InputError
+from outsift.storage.readers.batches import Numbers, length, matrices, tables
 from outsift.storage.readers.columns import Column
-from outsift.storage.readers.convert import narrowest, no_rows, to_arrow
+from outsift.storage.readers.convert import no_rows, numbers_of, to_arrow
 from outsift.storage.readers.files import reading
+
+Counts = list[tuple[str, int]]  # Paths in reading order, each with a number of its rows.
 
 _BAND = 32
 
@@ -37,7 +41,7 @@ class Piece(ABC):
     columnar = False  # Whether some columns can be read without the others.
 
     @abstractmethod
-    def numbers(self, names: Sequence[str], batch_rows: int) -> Iterator[np.ndarray]: ...
+    def numbers(self, names: Sequence[str], batch_rows: int) -> Iterator[Numbers]: ...
 
     @abstractmethod
     def records(self, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]: ...
@@ -45,9 +49,17 @@ class Piece(ABC):
     @abstractmethod
     def take(self, schema: pa.Schema, wanted: "Wanted") -> Iterator[pa.Table]: ...
 
+    def keys(self, schema: pa.Schema, names: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
+        """Some columns of the records. A format that can skip the others overrides this."""
+        return (table.select(names) for table in self.records(schema, batch_rows))
+
+    def numbers_of(self, records: pa.Table, names: Sequence[str]) -> np.ndarray:
+        """The (n, d) numbers in records of any piece of the same source."""
+        return numbers_of(records, names)
+
 
 class Reader(Protocol):
-    """The files of one format, opened."""
+    """The files of one format, opened. A reader of point clouds also has `point_cloud = True`."""
 
     schema: pa.Schema
     columns: list[Column]
@@ -105,19 +117,36 @@ class Part:
             return [self]
         return [replace(self, columns=band) for band in bands(self.columns)]
 
-    def numbers(self, batch_rows: int) -> Iterator[np.ndarray]:
-        """The scored columns as (n, d) arrays, with NaN for a missing value.
+    def numbers(self, batch_rows: int, counts: Counts | None = None) -> Iterator[np.ndarray]:
+        """The scored columns as (n, d) arrays in Fortran order, with NaN for a missing value.
 
         Every batch but the last has `batch_rows` rows. Each is float32 if that changes none of
         its values, else float64, so the batches of one part may differ in type.
+        `counts` receives each piece's path and true number of rows, for `Source.files`.
         """
-        batches = self._read(lambda piece: piece.numbers(self.columns, batch_rows))
-        return map(narrowest, _rebatch(batches, batch_rows, np.concatenate))
+
+        def read(piece: Piece) -> Iterator[Numbers]:
+            rows = 0
+            for numbers in piece.numbers(self.columns, batch_rows):
+                rows += length(numbers)
+                yield numbers
+            if counts is not None:
+                counts.append((piece.path, rows))
+
+        return matrices(self._read(read), batch_rows, self.estimated_rows)
+
+    def numbers_of(self, records: pa.Table) -> np.ndarray:
+        """As (n, d) float64, what `numbers` gives for these rows from `take` or `records`."""
+        return np.asfortranarray(self.pieces[0].numbers_of(records, self.columns), np.float64)
+
+    def keys(self, names: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
+        """Just these original columns. Every batch but the last has `batch_rows` rows."""
+        found = self._read(lambda piece: piece.keys(self.schema, names, batch_rows))
+        return tables(found, batch_rows, math.inf)
 
     def records(self, batch_rows: int) -> Iterator[pa.Table]:
-        """All original columns. Every batch but the last has `batch_rows` rows."""
-        batches = self._read(lambda piece: piece.records(self.schema, batch_rows))
-        return _rebatch(batches, batch_rows, pa.concat_tables)
+        """All original columns, in tables of at most `batch_rows` rows and about BATCH_BYTES."""
+        return tables(self._read(lambda piece: piece.records(self.schema, batch_rows)), batch_rows)
 
     def take(self, positions: np.ndarray) -> Iterator[pa.Table]:
         """The records at sorted positions, counted from this part's start, in one table or more."""
@@ -125,7 +154,7 @@ class Part:
         if not wanted:
             yield no_rows(self.schema)
         found = self._read(lambda piece: piece.take(self.schema, wanted) if wanted else ())
-        for table in _rebatch(found, 4 * search_rows(self.schema), pa.concat_tables):
+        for table in tables(found, 4 * search_rows(self.schema)):
             yield table.combine_chunks()
         if wanted:
             raise InputError(f"{self.paths[-1]} changed while it was being read.")
@@ -134,21 +163,6 @@ class Part:
         for piece in self.pieces:
             with reading(piece.path):
                 yield from read(piece)
-
-
-def _rebatch(batches: Iterable[Any], size: int, join: Callable[[list], Any]) -> Iterator[Any]:
-    held: list[Any] = []
-    room = size
-    for batch in batches:
-        while len(batch):
-            held.append(batch[:room])
-            batch = batch[room:]
-            room -= len(held[-1])
-            if room == 0:
-                full, held, room = held[0] if len(held) == 1 else join(held), [], size
-                yield full
-    if held:
-        yield held[0] if len(held) == 1 else join(held)
 
 
 def group_by_rows(sizes: Sequence[int], rows: int) -> Iterator[slice]:

@@ -5,9 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-# Columns are interleaved in slabs of this many values, so that the target stays in cache.
-SLAB_VALUES = 1 << 16
-
 
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """A scorable column as numbers, with NaN for null. Times count in their own unit."""
@@ -47,28 +44,14 @@ def one_text(value: str) -> pa.Array:
 
 
 def to_matrix(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """Columns side by side, as floats in C order."""
+    """Columns side by side, as floats in Fortran order."""
     dtype = np.result_type(np.float32, *{column.dtype for column in columns})
-    matrix = np.empty((len(columns[0]), len(columns)), dtype)
-    step = max(SLAB_VALUES // len(columns), 1024)
-    for start in range(0, len(matrix), step):
-        slab = matrix[start : start + step]
-        for j, column in enumerate(columns):
-            slab[:, j] = column[start : start + step]
-    return matrix
+    return np.array(columns, dtype).T
 
 
-def narrowest(matrix: np.ndarray) -> np.ndarray:
-    """The matrix in C order: as float32 if that changes no value, else as float64."""
-    if np.can_cast(matrix.dtype, np.float32):
-        return np.ascontiguousarray(matrix, np.float32)
-    # Most float64 data fails in its first rows, which saves converting the rest.
-    for rows in (matrix[:64], matrix):
-        with np.errstate(over="ignore"):
-            narrow = np.ascontiguousarray(rows, np.float32)
-        if ((narrow != rows) & (narrow == narrow)).any():
-            return np.ascontiguousarray(matrix, np.float64)
-    return narrow
+def numbers_of(records: pa.Table, names: Sequence[str]) -> np.ndarray:
+    """The named columns of typed records, as an (n, d) matrix."""
+    return to_matrix([to_numpy(records[name]) for name in names])
 
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from outsift.storage.fs import each, is_local
+from outsift.storage.options import ReadOptions
 from outsift.storage.readers.base import Piece, Wanted, bands, group_by_rows, search_rows
 from outsift.storage.readers.columns import merge_schemas
 from outsift.storage.readers.convert import conform, to_matrix, to_numpy
@@ -95,7 +96,7 @@ def _open(path: str, columns: int = 1) -> Iterator[pq.ParquetFile]:
 class ParquetReader:
     counted = True
 
-    def __init__(self, files: list[InputFile]) -> None:
+    def __init__(self, files: list[InputFile], options: ReadOptions) -> None:
         self._paths = [file.path for file in files]
         footers = each(_read_footer, self._paths)
         self._groups = [groups for _, groups in footers]

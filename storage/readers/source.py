@@ -1,14 +1,26 @@
 """Opening the input, whatever its format."""
 
+from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from outsift.storage.options import ReadOptions
-from outsift.storage.readers.base import Part, Reader, group_by_rows
+from outsift.storage.readers import registry
+from outsift.storage.readers.base import Counts, Part, Piece, Reader, group_by_rows
 from outsift.storage.readers.columns import choose
 from outsift.storage.readers.files import absolute
 from outsift.storage.readers.listing import InputFile, fingerprint, list_files
+
+
+class FileParts(NamedTuple):
+    """One input file's share of the table. A file without rows has no parts."""
+
+    path: str
+    first_row: int
+    rows: int
+    parts: list[Part]
 
 
 class Source:
@@ -18,9 +30,12 @@ class Source:
     ----------
     inputs : the inputs as given, made absolute, to open the source again from anywhere
     paths : the files, in reading order
+    format : the files' entry in the registry
     fingerprint : changes when a file changes, or is added or removed
     names : all original columns
     columns : the scored columns
+    vectors : lists of places in `columns` that share one unit, such as an embedding's
+    point_cloud : whether the scored columns are positions in space
     ignored : the other columns, each with the reason
     schema : the schema of the records
     estimated_rows, counted : the number of rows, and whether that is exact
@@ -28,7 +43,8 @@ class Source:
     """
 
     def __init__(self, inputs: list[str], files: list[InputFile], options: ReadOptions) -> None:
-        self._reader = _open_reader(files, options)
+        self.format = registry.named(files[0].format)
+        self._reader: Reader = self.format.load_reader(files[0].path)(files, options)
         self.inputs = inputs
         self.paths = [file.path for file in files]
         self.fingerprint = fingerprint(files)
@@ -36,13 +52,44 @@ class Source:
         self.names: list[str] = self.schema.names
         where = self.paths[0] if len(files) == 1 else f"{self.paths[0]} (and the other files)"
         self.columns, self.ignored = choose(self._reader.columns, options, where)
+        self.vectors: list[list[int]] = []
+        self.point_cloud: bool = getattr(self._reader, "point_cloud", False)
         self.estimated_rows = self._reader.rows
         self.counted = self._reader.counted
         self.notes = self._reader.notes
 
     def parts(self, rows: int) -> list[Part]:
         """Consecutive stretches of about `rows` rows, or longer where a file cannot be cut."""
-        pieces = tuple(self._reader.pieces(rows))
+        return self._grouped(tuple(self._reader.pieces(rows)), rows)
+
+    def files(self, rows: int, counts: Counts | None = None) -> list[FileParts]:
+        """Each file with its place in the table, and parts of about `rows` rows of it alone.
+
+        Files that are not `counted` are read to count their rows, unless `counts` gives what
+        `Part.numbers` counted on an earlier pass.
+        """
+        pieces = deque(self._reader.pieces(rows))
+        sizes = deque(self._count(pieces, rows) if counts is None else counts)
+        files, first_row = [], 0
+        for path in self.paths:
+            own, size = [], 0
+            while pieces and pieces[0].path == path:
+                own.append(pieces.popleft())
+            while sizes and sizes[0][0] == path:
+                size += sizes.popleft()[1]
+            files.append(FileParts(path, first_row, size, self._grouped(tuple(own), rows)))
+            first_row += size
+        return files
+
+    def _count(self, pieces: Sequence[Piece], rows: int) -> Counts:
+        if self.counted:
+            return [(piece.path, piece.rows) for piece in pieces]
+        counts: Counts = []
+        for part in self._grouped(tuple(pieces), rows):
+            deque(part.numbers(rows, counts), maxlen=0)
+        return counts
+
+    def _grouped(self, pieces: tuple[Piece, ...], rows: int) -> list[Part]:
         groups = group_by_rows([piece.rows for piece in pieces], rows)
         columns = tuple(self.columns)
         return [Part(pieces[group], columns, self.schema) for group in groups]
@@ -52,18 +99,3 @@ def open_source(inputs: Sequence[str], options: ReadOptions) -> Source:
     """Open paths, folders, globs or URLs as one table, without a pass over the data."""
     paths = [absolute(path) for path in inputs]
     return Source(paths, list_files(paths), options)
-
-
-def _open_reader(files: list[InputFile], options: ReadOptions) -> Reader:
-    # Each format imports only its own libraries.
-    if files[0].format == "Parquet":
-        from outsift.storage.readers.parquet import ParquetReader
-
-        return ParquetReader(files)
-    if files[0].format == "CSV":
-        from outsift.storage.readers.csv.reader import CsvReader
-
-        return CsvReader(files, options)
-    from outsift.storage.readers.arrays import ArrayReader
-
-    return ArrayReader(files)

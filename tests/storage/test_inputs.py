@@ -52,7 +52,7 @@ def test_every_format_gives_the_same_rows(tmp_path, kind):
     (part,) = source.parts(10_000)
     batches = list(part.numbers(64))
     assert [len(batch) for batch in batches] == [64] * 15 + [40]
-    assert all(batch.flags.c_contiguous for batch in batches)
+    assert all(batch.flags.f_contiguous for batch in batches)
     for positions in ([], [0, 129, 130, 700, 999]):
         (taken,) = part.take(np.array(positions, int))
         assert taken == TABLE.take(pa.array(positions, pa.int64()))

@@ -1,0 +1,107 @@
+"""Whatever a reader decodes at a time, gathered into batches of the size that was asked for."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+# Consecutive rows of the scored columns: an (n, d) array in any order, or d arrays of length n.
+Numbers = np.ndarray | list[np.ndarray]
+
+BATCH_BYTES = 1 << 24  # Of records, about.
+_SLAB_VALUES = 1 << 16  # A matrix is transposed in slabs that stay in the processor's cache.
+
+
+def length(numbers: Numbers) -> int:
+    return len(numbers[0]) if isinstance(numbers, list) else len(numbers)
+
+
+def matrices(decoded: Iterable[Numbers], size: int, expected: int) -> Iterator[np.ndarray]:
+    """Fortran-order matrices of `size` rows, the last one shorter. Each value is copied once.
+
+    `expected` is about how many rows will come. It only decides how much is allocated at first.
+    """
+    batch = _Matrix(size, expected)
+    for numbers in decoded:
+        start, rows = 0, length(numbers)
+        while start < rows:
+            stop = min(rows, start + size - batch.rows)
+            batch.append(numbers, slice(start, stop))
+            start = stop
+            if batch.rows == size:
+                expected -= size
+                yield batch.finish()
+                batch = _Matrix(size, expected)
+    if batch.rows:
+        yield batch.finish()
+
+
+class _Matrix:
+    """A batch that is being filled. It is float32 until a value arrives that needs float64."""
+
+    def __init__(self, most: int, expected: int) -> None:
+        self.rows = 0
+        self._most, self._expected = most, expected
+        self._values: np.ndarray = np.empty((0, 0), np.float32)
+
+    def append(self, numbers: Numbers, rows: slice) -> None:
+        if isinstance(numbers, list):
+            for j, column in enumerate(numbers):
+                self._put(column[rows], j, len(numbers))
+            self.rows += rows.stop - rows.start
+            return
+        width = numbers.shape[1]
+        step = len(numbers) if numbers.flags.f_contiguous else max(_SLAB_VALUES // width, 256)
+        for start in range(rows.start, rows.stop, step):
+            slab = numbers[start : min(start + step, rows.stop)]
+            self._put(slab, slice(None), width)
+            self.rows += len(slab)
+
+    def finish(self) -> np.ndarray:
+        values, self._values = self._values, np.empty((0, 0))
+        return np.asfortranarray(values[: self.rows])
+
+    def _put(self, values: np.ndarray, place: int | slice, width: int) -> None:
+        stop, room, dtype = self.rows + len(values), len(self._values), self._values.dtype
+        if dtype == np.float32 and not fits_float32(values):
+            dtype = np.dtype(np.float64)
+        if stop > room:
+            room = min(max(self._expected, stop, 2 * room), self._most)
+        if (room, dtype) != (len(self._values), self._values.dtype):
+            old, self._values = self._values, np.empty((room, width), dtype, order="F")
+            if len(old):
+                self._values[: self.rows] = old[: self.rows]
+                if isinstance(place, int) and place:  # Earlier columns of these rows are in.
+                    self._values[self.rows : stop, :place] = old[self.rows : stop, :place]
+        self._values[self.rows : stop, place] = values
+
+
+def fits_float32(values: np.ndarray) -> bool:
+    if np.can_cast(values.dtype, np.float32):
+        return True
+    # Most float64 data fails in its first rows, which saves converting the rest.
+    for rows in (values[:64], values):
+        with np.errstate(over="ignore"):
+            narrow = rows.astype(np.float32)
+        if ((narrow != rows) & (narrow == narrow)).any():
+            return False
+    return True
+
+
+def tables(
+    decoded: Iterable[pa.Table], size: int, most_bytes: float = BATCH_BYTES
+) -> Iterator[pa.Table]:
+    """Tables of `size` rows, or of fewer where that many would exceed about `most_bytes`."""
+    held: list[pa.Table] = []
+    rows, used = 0, 0.0
+    for table in decoded:
+        row_bytes = max(table.nbytes, 1) / max(len(table), 1)
+        while len(table):
+            count = int(min(size - rows, len(table), (most_bytes - used) / row_bytes + 1))
+            held.append(table.slice(0, count))
+            table, rows, used = table.slice(count), rows + count, used + count * row_bytes
+            if rows == size or used >= most_bytes:
+                full, held, rows, used = pa.concat_tables(held), [], 0, 0.0
+                yield full
+    if held:
+        yield pa.concat_tables(held)
