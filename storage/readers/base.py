@@ -15,6 +15,7 @@ from outsift.storage.readers.batches import Numbers, length, matrices, tables
 from outsift.storage.readers.columns import Column
 from outsift.storage.readers.convert import no_rows, numbers_of, to_arrow
 from outsift.storage.readers.files import reading
+from outsift.storage.run.group import Group
 
 Counts = list[tuple[str, int]]  # Paths in reading order, each with a number of its rows.
 
@@ -56,6 +57,10 @@ class Piece(ABC):
     def numbers_of(self, records: pa.Table, names: Sequence[str]) -> np.ndarray:
         """The (n, d) numbers in records of any piece of the same source."""
         return numbers_of(records, names)
+
+    def cached(self, cache: Group) -> "Piece":
+        """This piece, keeping its numbers in `cache` if they are slow to decode."""
+        return self
 
 
 class Reader(Protocol):

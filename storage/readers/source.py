@@ -12,6 +12,7 @@ from outsift.storage.readers.base import Counts, Part, Piece, Reader, group_by_r
 from outsift.storage.readers.columns import choose
 from outsift.storage.readers.files import absolute
 from outsift.storage.readers.listing import InputFile, fingerprint, list_files
+from outsift.storage.run.group import Group
 
 
 class FileParts(NamedTuple):
@@ -39,6 +40,7 @@ class Source:
     ignored : the other columns, each with the reason
     schema : the schema of the records
     estimated_rows, counted : the number of rows, and whether that is exact
+    cache_bytes : about how much the parts store, when they are given a cache
     notes : sentences about what was assumed or skipped
     """
 
@@ -54,21 +56,24 @@ class Source:
         self.columns, self.ignored = choose(self._reader.columns, options, where)
         self.vectors: list[list[int]] = []
         self.point_cloud: bool = getattr(self._reader, "point_cloud", False)
+        self.cache_bytes: int = getattr(self._reader, "cache_bytes", 0)
         self.estimated_rows = self._reader.rows
         self.counted = self._reader.counted
         self.notes = self._reader.notes
 
-    def parts(self, rows: int) -> list[Part]:
+    def parts(self, rows: int, cache: Group | None = None) -> list[Part]:
         """Consecutive stretches of about `rows` rows, or longer where a file cannot be cut."""
-        return self._grouped(tuple(self._reader.pieces(rows)), rows)
+        return self._grouped(self._pieces(rows, cache), rows)
 
-    def files(self, rows: int, counts: Counts | None = None) -> list[FileParts]:
+    def files(
+        self, rows: int, counts: Counts | None = None, cache: Group | None = None
+    ) -> list[FileParts]:
         """Each file with its place in the table, and parts of about `rows` rows of it alone.
 
         Files that are not `counted` are read to count their rows, unless `counts` gives what
         `Part.numbers` counted on an earlier pass.
         """
-        pieces = deque(self._reader.pieces(rows))
+        pieces = deque(self._pieces(rows, cache))
         sizes = deque(self._count(pieces, rows) if counts is None else counts)
         files, first_row = [], 0
         for path in self.paths:
@@ -80,6 +85,10 @@ class Source:
             files.append(FileParts(path, first_row, size, self._grouped(tuple(own), rows)))
             first_row += size
         return files
+
+    def _pieces(self, rows: int, cache: Group | None) -> tuple[Piece, ...]:
+        pieces = self._reader.pieces(rows)
+        return tuple(pieces if cache is None else (piece.cached(cache) for piece in pieces))
 
     def _count(self, pieces: Sequence[Piece], rows: int) -> Counts:
         if self.counted:
