@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import click
 
 from outsift import __version__
+from outsift.exporting.options import ROWS, WORK_OPTIONS
 from outsift.settings import SCORE_OPTIONS, Settings, flag, kind_of
 from outsift.storage.errors import DamagedRunError, InputError
 
@@ -93,20 +94,31 @@ def show(run: str, top: int, as_json: bool) -> None:
 
 @commands.command()
 @click.argument("run", metavar="RUN.zarr")
-@click.argument("path", metavar="OUT.parquet|.csv")
+@click.argument("path", metavar="FILE|FOLDER/")
 @click.option(
     "--rows",
-    type=click.Choice(["outliers", "inliers", "all"]),
+    type=click.Choice(ROWS),
     default="outliers",
     show_default=True,
     help="inliers is every row not flagged, the skipped ones too.",
 )
+@click.option(
+    "--noise-class",
+    type=int,
+    metavar="7|18",
+    help="LAS, LAZ: the class that flagged points get.  [default: 7]",
+)
 @_OVERWRITE
-def export(run: str, path: str, rows: str, overwrite: bool) -> None:
-    """Write the original rows with their row number, score and flag."""
+@_with_options(WORK_OPTIONS)
+def export(run: str, path: str, rows: str, **options: Any) -> None:
+    """Write the original rows with their results.
+
+    A file's name sets its format: .parquet, .csv, .tsv, .arrow, .npy, .las, .laz, .nc or .zarr.
+    A folder gets one file for each input file, under its name and in its format.
+    """
     from outsift.run import Run
 
-    click.echo(Run(run).export(path, rows, overwrite=overwrite))
+    click.echo(Run(run).export(path, rows, **options))
 
 
 @commands.command()

@@ -61,16 +61,44 @@ class Run:
         return Outliers(self, limit).frame()
 
     def export(
-        self, path: str | os.PathLike[str], rows: str = "outliers", *, overwrite: bool = False
+        self,
+        path: str | os.PathLike[str],
+        rows: str = "outliers",
+        *,
+        overwrite: bool = False,
+        noise_class: int | None = None,
+        **options: Any,
     ) -> "Exported":
-        """Write original rows, in input order and with their results, as Parquet or CSV.
+        """Write original rows, in input order and with their results, to a file or a folder.
 
-        `rows` is "outliers", "all", or "inliers": every row not flagged, the skipped ones too.
-        The last two read the input again, which must not have changed.
+        Parameters
+        ----------
+        path
+            A file, whose name sets the format. Or a folder, which gets one file for each input
+            file, under its name and in its format.
+        rows
+            "outliers", "all", or "inliers": every row not flagged, the unscored ones too.
+            The last two read the input again, which must not have changed.
+        noise_class
+            The class that flagged points get in LAS and LAZ files: 7 (the default) or 18.
+        **options
+            Where a folder's files are written, as for `detect`: `workers`, `scheduler`...
         """
-        from outsift.results.export import export
+        from outsift.exporting.command import export
+        from outsift.exporting.options import ExportOptions
 
-        return export(self, path, rows, overwrite)
+        return export(self, path, ExportOptions.of(rows, overwrite, noise_class, options))
+
+    def attach(self, frame: Any) -> Any:
+        """The table that was scored, with the results as `outsift_` columns.
+
+        `frame` is a pandas, Polars, Arrow or Dask frame, and the result is of the same kind. Rows
+        are matched by position, whatever the index or partitions. An xarray object gets the
+        results on its grid. The caller's object is not changed.
+        """
+        from outsift.results.attach import attach
+
+        return attach(self, frame)
 
     def report(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write one offline HTML file. Only an earlier report is replaced without `overwrite`."""

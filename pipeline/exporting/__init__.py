@@ -1,0 +1,1 @@
+"""`outsift export`: choose what to write and where, and run the tasks that write it."""
