@@ -1,18 +1,27 @@
-"""Whole objects on a local disk or behind an fsspec URL. Every write is atomic."""
+"""Files on a local disk or behind an fsspec URL. Every name is literal, and every write atomic.
+
+fsspec's `rm`, `mv`, `copy` and `cat` read [, ? and * as patterns, so that removing run[1].zarr
+removes run1.zarr. Only this module may change a remote file, and it gives them no such name.
+"""
 
 import contextlib
+import glob
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
+from urllib.parse import urlsplit
 
 import numpy as np
+
+from outsift.storage.errors import InputError
 
 F = TypeVar("F")
 T = TypeVar("T")
 PARTIAL = ".partial"
-_AT_ONCE = 16
+AT_ONCE = 16  # requests to an object store that one caller keeps in flight
+_ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
 def is_local(url: str) -> bool:
@@ -21,21 +30,46 @@ def is_local(url: str) -> bool:
 
 def normalise(url: str | os.PathLike[str]) -> str:
     """A name that means the same to a worker in another working directory."""
-    url = os.fspath(url).removeprefix("file://")
+    url = os.fspath(url).removeprefix("file://").removeprefix("local://")
     return os.path.abspath(os.path.expanduser(url)) if is_local(url) else url.rstrip("/")
 
 
-@contextlib.contextmanager
-def _remote(url: str) -> Iterator[Any]:
-    """The URL's file system. Whatever its library raises becomes an OSError."""
+def absolute(url: str | os.PathLike[str]) -> str:
+    """`normalise` a name that the user gave, and refuse it unless it is safe to record."""
+    url = normalise(url)
+    for link in [] if is_local(url) else url.split("::"):
+        parts = urlsplit(link)
+        # Azure writes its container before the @; elsewhere a bare user name may be a token.
+        named = parts.username and not parts.scheme.startswith("abfs")
+        # In an object store a ? may be part of a glob, even of one over folders such as day=1.
+        keyed = "=" in parts.query.partition("/")[0]
+        if named or parts.password or keyed or (parts.query and "http" in parts.scheme):
+            raise InputError(
+                f"A {parts.scheme}:// URL holds credentials or a query string, which would be "
+                "recorded with the run. Give the plain URL and set credentials in the environment."
+            )
+    return url
+
+
+def filesystem(url: str) -> tuple[Any, str]:
+    """The fsspec file system of a URL, and the path within it."""
     import fsspec
 
     try:
         # Other processes write here too, so a cached listing would soon be wrong.
-        yield fsspec.core.url_to_fs(url, use_listings_cache=False)[0]
+        return fsspec.core.url_to_fs(url, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise OSError(str(error)) from error
+
+
+@contextlib.contextmanager
+def _remote(url: str) -> Iterator[tuple[Any, str]]:
+    """`filesystem`, with whatever its library raises turned into an OSError."""
+    try:
+        yield filesystem(url)
     except (OSError, MemoryError):
         raise
-    except Exception as error:  # a missing package, no credentials, no connection
+    except Exception as error:  # no credentials, no connection
         raise OSError(str(error)) from error
 
 
@@ -43,50 +77,32 @@ def each(function: Callable[[F], T], files: Sequence[F], url: Callable[[F], str]
     """`function` of each file; of remote ones several at a time, since each call mostly waits."""
     if len(files) < 2 or is_local(url(files[0])):
         return [function(file) for file in files]
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
+    with ThreadPoolExecutor(AT_ONCE) as pool:
         return list(pool.map(function, files))
 
 
+def exists(url: str) -> bool:
+    if is_local(url):
+        return os.path.exists(url)
+    return size(url) is not None
+
+
+def is_folder(url: str) -> bool:
+    if is_local(url):
+        return os.path.isdir(url)
+    with _remote(url) as (remote, path):
+        return bool(remote.isdir(path))
+
+
 def size(url: str) -> int | None:
-    """An object's bytes; 0 for a folder; None if there is neither."""
+    """A file's bytes; 0 for a folder; None if there is neither."""
     try:
         if is_local(url):
             return 0 if os.path.isdir(url) else os.path.getsize(url)
-        with _remote(url) as remote:
-            return int(remote.size(url) or 0)
-    except (FileNotFoundError, NotADirectoryError):
+        with _remote(url) as (remote, path):
+            return int(remote.size(path) or 0)
+    except _ABSENT:
         return None
-
-
-def read(url: str) -> np.ndarray | None:
-    """The object's bytes, writable and aligned for any type; None if there is no such object."""
-    try:
-        if not is_local(url):
-            with _remote(url) as remote:
-                return np.frombuffer(remote.cat_file(url), np.uint8).copy()
-        with open(url, "rb") as file:
-            data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
-            return data[: file.readinto(data.data)]
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
-def write(url: str, pieces: Sequence[Any]) -> None:
-    """Store these buffers, one after the other, as one object."""
-    if not is_local(url):
-        with _remote(url) as remote:
-            remote.pipe_file(url, b"".join(pieces))
-        return
-    folder, partial = os.path.dirname(url), f"{url}.{os.urandom(4).hex()}{PARTIAL}"
-    if not os.path.isdir(folder):
-        os.makedirs(folder, exist_ok=True)
-    try:
-        with open(partial, "wb") as file:
-            file.writelines(pieces)
-        os.replace(partial, url)
-    except BaseException:
-        delete([partial])
-        raise
 
 
 def names(url: str) -> list[str]:
@@ -94,42 +110,122 @@ def names(url: str) -> list[str]:
     try:
         if is_local(url):
             return os.listdir(url)
-        with _remote(url) as remote:
-            return [path.rstrip("/").rpartition("/")[2] for path in remote.ls(url, detail=False)]
-    except FileNotFoundError:
+        with _remote(url) as (remote, path):
+            held = {name.rstrip("/") for name in remote.ls(path, detail=False)}
+        # An object store lists the folder itself if a console made a marker for it.
+        return [name.rpartition("/")[2] for name in held - {path}]
+    except _ABSENT:
         return []
+
+
+def tree(url: str) -> list[str]:
+    """The files at any depth of a folder, relative to it. Links to folders are not followed."""
+    if not is_local(url):
+        with _remote(url) as (remote, path):
+            return [name[len(path) + 1 :] for name in remote.find(path) if name != path]
+    walk = () if os.path.islink(url) else os.walk(url)
+    return [f"{folder}/{name}"[len(url) + 1 :] for folder, _, held in walk for name in held]
+
+
+def open_file(url: str, read_ahead: bool = True) -> IO[bytes]:
+    if is_local(url):
+        return open(url, "rb")
+    remote, path = filesystem(url)
+    cache = "readahead" if read_ahead else "none"
+    return remote.open(path, "rb", block_size=4 << 20, cache_type=cache)
+
+
+def read(url: str) -> np.ndarray | None:
+    """The file's bytes, writable and aligned for any type; None if there is no such file."""
+    try:
+        if not is_local(url):
+            with _remote(url) as (remote, path):
+                return np.frombuffer(remote.cat_file(path), np.uint8).copy()
+        with open(url, "rb") as file:
+            data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
+            return data[: file.readinto(data.data)]
+    except _ABSENT:
+        return None
+
+
+def write(url: str, pieces: Sequence[Any]) -> None:
+    """Store these buffers, one after the other, as one file, no more open than its folder."""
+    if not is_local(url):
+        with _remote(url) as (remote, path):
+            remote.pipe_file(path, b"".join(pieces))
+        return
+    partial = f"{url}.{os.urandom(4).hex()}{PARTIAL}"
+    try:
+        with open_new(partial, make_folder(os.path.dirname(url))) as file:
+            file.writelines(pieces)
+        os.replace(partial, url)
+    except BaseException:
+        delete([partial])
+        raise
+
+
+def open_new(url: str, mode: int) -> IO[bytes]:
+    """Start a file that has at most these permissions from its first byte on."""
+    if is_local(url):
+        return open(url, "xb", opener=lambda path, flags: os.open(path, flags, mode & 0o666))
+    with _remote(url) as (remote, path):
+        return remote.open(path, "wb")
+
+
+def make_folder(path: str) -> int:
+    """Make a local folder if need be, no more open than its parent. Returns its permissions."""
+    try:
+        return os.stat(path).st_mode & 0o777
+    except FileNotFoundError:
+        mode = make_folder(os.path.dirname(path))
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(path, mode)
+    return mode
 
 
 def move(pairs: Sequence[tuple[str, str]]) -> None:
     """Move each source to its target, unless an earlier attempt did."""
     if pairs and not is_local(pairs[0][0]):
-        sources, targets = map(list, zip(*pairs, strict=True))
-        with _remote(sources[0]) as remote:
-            remote.copy(sources, targets, on_error="ignore")  # ignores only "not found"
-        delete(sources)
+        each(_copy, pairs, lambda pair: pair[0])
+        delete([source for source, _ in pairs])
         return
     for source, target in pairs:
-        os.makedirs(os.path.dirname(target), exist_ok=True)
+        make_folder(os.path.dirname(target))
         with contextlib.suppress(FileNotFoundError):
             os.replace(source, target)
 
 
+def _copy(pair: tuple[str, str]) -> None:
+    with contextlib.suppress(FileNotFoundError), _remote(pair[0]) as (remote, source):
+        remote.cp_file(source, filesystem(pair[1])[1])
+
+
 def delete(urls: Sequence[str]) -> None:
-    """Delete those of these objects that exist."""
-    each(lambda url: _delete(url, os.unlink, lambda remote: remote.rm_file(url)), urls)
+    """Delete those of these files that exist. Of a link, the link itself goes."""
+    if len(urls) > 1 and not is_local(urls[0]) and not any(map(glob.has_magic, urls)):
+        # One request for them all. Some file systems stop at the first that is absent.
+        with contextlib.suppress(FileNotFoundError), _remote(urls[0]) as (remote, _):
+            remote.rm([filesystem(url)[1] for url in urls])
+            return
+    each(_delete, urls)
 
 
-def delete_tree(url: str) -> None:
-    _delete(url, shutil.rmtree, lambda remote: remote.rm(url, recursive=True))
-
-
-def _delete(url: str, locally: Callable[[str], None], remotely: Callable[[Any], None]) -> None:
-    with contextlib.suppress(FileNotFoundError):
+def _delete(url: str) -> None:
+    with contextlib.suppress(*_ABSENT):
         if is_local(url):
-            locally(url)
+            os.unlink(url)
         else:
-            with _remote(url) as remote:
-                remotely(remote)
+            with _remote(url) as (remote, path):
+                remote.rm_file(path)
+
+
+def delete_tree(url: str, chosen: Callable[[list[str]], list[str]] = list) -> None:
+    """Delete those files of a folder's `tree` that are chosen, and the folders left empty."""
+    delete([f"{url}/{name}" for name in chosen(tree(url))])
+    if is_local(url) and not os.path.islink(url):
+        for folder, _, _ in os.walk(url, topdown=False):
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
 
 
 def free_bytes(url: str) -> int | None:
@@ -142,5 +238,4 @@ def free_bytes(url: str) -> int | None:
 
 
 def used_bytes(folder: str) -> int:
-    paths = (f"{parent}/{name}" for parent, _, held in os.walk(folder) for name in held)
-    return sum(map(os.path.getsize, paths))
+    return sum(size(f"{folder}/{name}") or 0 for name in tree(folder))

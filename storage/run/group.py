@@ -17,6 +17,7 @@ from outsift.storage.errors import DamagedRunError
 
 T = TypeVar("T")
 METADATA = "zarr.json"
+ZARR_MARKERS = (METADATA, ".zarray", ".zgroup")  # one is at the root of any Zarr store
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from outsift.results import destination, flagged, summary, wording
 from outsift.results.outliers import Outliers
 from outsift.run import Run
 from outsift.settings import Settings, flag
-from outsift.storage.readers.files import absolute, create_file, exists, open_file
+from outsift.storage.fs import absolute, exists, open_file
 
 TOP_ROWS = 50
 CARD_ROWS = 5
@@ -23,7 +23,7 @@ SIGNATURE = b'<!doctype html>\n<html lang="en">\n<meta name="generator" content=
 def write(run: Run, location: str | os.PathLike[str], overwrite: bool) -> None:
     from outsift.results.report.pictures import pictures
 
-    path = destination.checked(run, location, overwrite or _is_report(absolute(location)))
+    path = destination.output(run, location, overwrite or _is_report(absolute(location)))
     page = _render(
         "report.html",
         run,
@@ -33,7 +33,7 @@ def write(run: Run, location: str | os.PathLike[str], overwrite: bool) -> None:
         pictures=pictures(run),
         settings=_settings(run.summary["settings"]),
     )
-    with create_file(path) as file:
+    with path.create() as file:
         file.write(page.encode())
 
 
