@@ -75,8 +75,6 @@ def scoring(
     run: Run | Location, data: Any, store: Location | None, options: dict[str, Any]
 ) -> Request:
     old = run if isinstance(run, Run) else open(run)
-    if store is not None and Store(store).url == old.store.url:
-        raise InputError("New rows need a store of their own, not that of the finished run.")
     for name in options.keys() - {option.name for option in SCORE_OPTIONS}:
         raise InputError(f"score takes no option {name!r}: the finished run's model is frozen.")
     model, summary = manifest.restore(old.store, old.summary), old.summary

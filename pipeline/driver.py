@@ -5,7 +5,7 @@ import errno
 import os
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from outsift import __version__, budget
@@ -15,11 +15,14 @@ from outsift.engine.options import Resources
 from outsift.engine.progress import Progress
 from outsift.engine.runner import StageRunner, token
 from outsift.settings import Settings
+from outsift.storage import fs
 from outsift.storage.errors import DamagedRunError, InputError
+from outsift.storage.guard import Guard
 from outsift.storage.options import ReadOptions
 from outsift.storage.readers import Source, is_table, open_source, spool
-from outsift.storage.readers.listing import fingerprint, list_files
+from outsift.storage.readers.listing import fingerprint, list_files, revision
 from outsift.storage.run.group import Group
+from outsift.storage.run.origin import guard_for, has_moved_to
 from outsift.storage.run.store import FORMAT, Store
 
 Attributes = dict[str, Any]
@@ -50,30 +53,35 @@ def launch(request: Request, store: Store, progress: Progress) -> Budget | None:
     with contextlib.ExitStack() as stack:
         stack.callback(progress.close)
         # Files are checked before the store is touched; a table in memory is first saved in it.
-        source = None if request.in_memory else _open(request, _paths(request.data))
+        source = None if request.in_memory else _open(request, _paths(request.data, store))
+        guard = guard_for(request.reads, source.paths if source else ())
+        mode = guard.store(store.url)
         if not (source and settings.dry_run):
-            stack.enter_context(store.claimed())
+            stack.enter_context(store.claimed(mode))
             stack.enter_context(_tidying(store, fresh))
         with computing(request.data, store.url, settings, progress):
             source = source or _open(request, spool(request.data, store.spool))
-        reading = token(FORMAT, __version__, source.fingerprint, settings.part(ReadOptions))
+        version = _revision(source, settings)
+        reading = token(FORMAT, __version__, version, settings.part(ReadOptions))
         identity = token(source.fingerprint, settings.recorded(), request.identity)
-        if not settings.dry_run and _is_done(store, identity, settings, progress):
+        if not settings.dry_run and _is_done(store, request, source, version, progress):
             return None
 
         values = 0 if settings.dry_run else source.estimated_rows * len(source.columns)
-        executor = stack.enter_context(executor_for(settings, values, progress))
+        guarded = stack.enter_context(_guarding_report(settings, guard))
+        executor = stack.enter_context(executor_for(guarded, values, progress))
         plan = _budget(store, source, reading, settings, executor.resources)
         if settings.dry_run:
             return plan
         executor.check(source.paths, [store.url, *request.reads])
         runner = StageRunner(store, executor, progress, token(reading, plan.chunk_rows))
-        _remember(store, reading, plan, progress)
+        _remember(store, source, reading, plan, progress)
         result = store.results / token(identity, runner.key, store.attributes().get("result"))
 
         def flow(runner: StageRunner) -> Attributes:
             found = request.flow(runner, source, plan.chunk_rows, result)
             attributes = {**_provenance(runner, source, settings, identity, result), **found}
+            attributes |= {"location": store.url, "revision": version}
             attributes["notes"] += source.notes
             if runner.resumed and attributes["counts"]["rows"] <= _VERIFIED_ROWS:
                 store.verify(attributes, staged=True)
@@ -86,14 +94,16 @@ def launch(request: Request, store: Store, progress: Progress) -> Budget | None:
     return None
 
 
-def _paths(data: Any) -> list[str]:
+def _paths(data: Any, store: Store) -> list[str]:
     paths = [data] if isinstance(data, str | os.PathLike) else data
     if not isinstance(paths, list | tuple) or not paths:
         raise InputError(
             f"Cannot read {'an empty' if paths in ([], ()) else 'a'} {type(data).__name__}. "
             "Give paths, or a NumPy, pandas, Arrow or Dask table."
         )
-    return [os.fspath(path) for path in paths]
+    names = [os.fspath(path) for path in paths]
+    # When `detect dir/* -o dir/run.zarr` is repeated, the shell names the store as well.
+    return [name for name in names if fs.normalise(name) != store.url] or names
 
 
 def _open(request: Request, paths: list[str]) -> Source:
@@ -101,6 +111,26 @@ def _open(request: Request, paths: list[str]) -> Source:
     if source.counted:
         request.check_rows(source.estimated_rows)
     return source
+
+
+def _revision(source: Source, settings: Settings) -> str:
+    """Stored stages are reused only for the same revision of the input."""
+    # Where a replaced file cannot be told from the old one, --overwrite reads it again.
+    unknown = os.urandom(16).hex() if settings.overwrite else source.fingerprint
+    return revision(list_files(source.inputs)) or unknown
+
+
+@contextlib.contextmanager
+def _guarding_report(settings: Settings, guard: Guard) -> Iterator[Settings]:
+    """Settings that have Dask write its report aside, to be put in place if the run finishes."""
+    if not settings.performance_report or settings.dry_run:
+        yield replace(settings, performance_report=None)
+        return
+    output = guard.output(settings.performance_report, settings.overwrite)
+    if fs.is_local(output.path) and not os.access(os.path.dirname(output.path), os.W_OK):
+        raise InputError(f"Cannot write the performance report to {output.path}.")
+    with output.staged() as path:
+        yield replace(settings, performance_report=path)
 
 
 @contextlib.contextmanager
@@ -122,11 +152,16 @@ def _tidying(store: Store, fresh: bool) -> Iterator[None]:
         store.prune_spool()
 
 
-def _is_done(store: Store, identity: str, settings: Settings, progress: Progress) -> bool:
-    old = store.attributes()
-    if old["state"] != "finished":
+def _is_done(
+    store: Store, request: Request, source: Source, version: str, progress: Progress
+) -> bool:
+    old, settings = store.attributes(), request.settings
+    if old["state"] != "finished" or (settings.overwrite and old.get("revision") != version):
         return False
-    if old["identity"] != identity:
+    known = (
+        old["fingerprint"] if has_moved_to(source.inputs, store.url, old) else source.fingerprint
+    )
+    if old["identity"] != token(known, settings.recorded(), request.identity):
         if settings.overwrite:
             return False
         raise InputError(
@@ -170,8 +205,10 @@ def _budget(
     )
 
 
-def _remember(store: Store, reading: str, plan: Budget, progress: Progress) -> None:
+def _remember(store: Store, source: Source, reading: str, plan: Budget, progress: Progress) -> None:
     before = store.layout.attributes() or {}
+    if reading not in before:
+        store.decoded(source.fingerprint).remove()
     if before and reading not in before:
         progress.note("The input, or how it is read, has changed; starting from the first stage.")
     store.layout.commit({**before, reading: plan.chunk_rows})

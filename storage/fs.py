@@ -51,6 +51,33 @@ def absolute(url: str | os.PathLike[str]) -> str:
     return url
 
 
+def resolved(url: str) -> str:
+    """The name without links, and without a cache or an archive before it, in one spelling."""
+    if not is_local(url):
+        url = normalise(url.rpartition("::")[2])
+    if is_local(url):
+        return os.path.realpath(url)
+    with contextlib.suppress(OSError):
+        remote, path = filesystem(url)
+        if url.partition("://")[2] == path:  # s3a://bucket is s3://bucket
+            return str(remote.unstrip_protocol(path))
+    return url
+
+
+def parent(url: str) -> str:
+    """The folder that holds a file; of a link, the folder that holds what it leads to."""
+    return os.path.dirname(os.path.realpath(url) if os.path.islink(url) else url)
+
+
+def lineage(folder: str) -> list[str]:
+    """A folder and those above it, up to the root or the bucket."""
+    folders: list[str] = []
+    while folder not in folders[-1:] and not folder.endswith(":"):
+        folders.append(folder)
+        folder = os.path.dirname(folder)
+    return folders
+
+
 def filesystem(url: str) -> tuple[Any, str]:
     """The fsspec file system of a URL, and the path within it."""
     import fsspec
@@ -127,6 +154,13 @@ def tree(url: str) -> list[str]:
     return [f"{folder}/{name}"[len(url) + 1 :] for folder, _, held in walk for name in held]
 
 
+def subfolders(path: str) -> Iterator[str]:
+    """A local folder, the folders at any depth of it, and the links to folders, unfollowed."""
+    yield path
+    for folder, held, _ in os.walk(path):
+        yield from (f"{folder}/{name}" for name in held)
+
+
 def open_file(url: str, read_ahead: bool = True) -> IO[bytes]:
     if is_local(url):
         return open(url, "rb")
@@ -140,12 +174,21 @@ def read(url: str) -> np.ndarray | None:
     try:
         if not is_local(url):
             with _remote(url) as (remote, path):
-                return np.frombuffer(remote.cat_file(path), np.uint8).copy()
+                return np.frombuffer(_download(remote, path), np.uint8).copy()
         with open(url, "rb") as file:
             data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
             return data[: file.readinto(data.data)]
     except _ABSENT:
         return None
+
+
+def _download(remote: Any, path: str) -> bytes:
+    try:
+        return remote.cat_file(path, start=0)  # Without a range, s3fs first asks for the size.
+    except FileNotFoundError:
+        raise
+    except OSError:  # An empty file has no range.
+        return remote.cat_file(path)
 
 
 def write(url: str, pieces: Sequence[Any]) -> None:

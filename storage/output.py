@@ -111,9 +111,10 @@ class Output:
 
 
 def create_file(target: Output | str) -> contextlib.AbstractContextManager[IO[bytes]]:
-    """`Output.create`. A bare path is unchecked, and so is only for a file inside a run."""
+    """`Output.create`. A bare path is unchecked, so give one only for a file inside a run."""
     if isinstance(target, str):
-        target = Output(target)
+        folder = os.path.dirname(target)
+        target = Output(target, fs.make_folder(folder) if fs.is_local(folder) else 0o777)
     return target.create()
 
 

@@ -4,7 +4,6 @@ import contextlib
 import os
 import stat
 from collections.abc import Iterable
-from pathlib import Path
 
 from outsift.storage import fs
 
@@ -18,18 +17,19 @@ def widest_mode(target: str, sources: Iterable[str]) -> int:
     A source is also hidden by any closed folder above it, unless the target lies in there too.
     Who can read an object store is unknown, so what comes from one is for its owner alone.
     """
-    real = Path(os.path.realpath(target))
-    group, seen, mode = _group_of(real), set(real.parents), 0o777
+    real = os.path.realpath(target)
+    group, mode, parents = _group_of(real), 0o777, set()
     for source in sources:
         if not fs.is_local(source):
             mode &= 0o777 if source.startswith(("http://", "https://")) else _OWNER
             continue
-        path = Path(os.path.realpath(source))
         with contextlib.suppress(OSError):
-            mode &= _admitted(path.stat(), _ENTER if path.is_dir() else _READ, group)
-            for folder in set(path.parents) - seen:
-                mode &= _admitted(folder.stat(), _ENTER, group)
-                seen.add(folder)
+            status = os.stat(source)
+            mode &= _admitted(status, _ENTER if stat.S_ISDIR(status.st_mode) else _READ, group)
+            parents.add(fs.parent(source))
+    above = {folder for parent in parents for folder in fs.lineage(os.path.realpath(parent))}
+    for folder in above - set(fs.lineage(os.path.dirname(real))):
+        mode &= _admitted(os.stat(folder), _ENTER, group)
     return mode
 
 
@@ -41,9 +41,9 @@ def _admitted(status: os.stat_result, right: int, group: int) -> int:
     return _OWNER | _GROUP * in_group | _OTHERS * others
 
 
-def _group_of(target: Path) -> int:
+def _group_of(target: str) -> int:
     """The group that a folder has, or that a new file or folder will have."""
-    nearest = next(path for path in (target, *target.parents) if os.path.isdir(path))
-    status = nearest.stat()
+    nearest = next(path for path in fs.lineage(target) if os.path.isdir(path))
+    status = os.stat(nearest)
     inherited = nearest == target or status.st_mode & stat.S_ISGID or not hasattr(os, "getegid")
     return status.st_gid if inherited else os.getegid()

@@ -10,12 +10,12 @@ from outsift.storage.run.origin import guard_for
 
 def output(run: Run, location: Location, overwrite: bool) -> Output:
     """A file to write, if that loses nothing that the user has not given up."""
-    return guard_for(run.store.url, run.summary).output(location, overwrite)
+    return guard_for([run.store.url]).output(location, overwrite)
 
 
 def folder(run: Run, location: Location, names: Sequence[str], overwrite: bool) -> list[Output]:
     """As `output`, for each of these files in a folder."""
-    return guard_for(run.store.url, run.summary).folder(location, names, overwrite)
+    return guard_for([run.store.url]).folder(location, names, overwrite)
 
 
 def checked(run: Run, location: Location, overwrite: bool) -> str:

@@ -1,47 +1,46 @@
 """From paths, folders, globs and URLs to the files they mean."""
 
+import contextlib
 import glob
 import hashlib
 import os
-import stat
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
-from outsift.storage.errors import InputError
-from outsift.storage.fs import is_local
-from outsift.storage.readers.files import exists, filesystem, open_file, reading, suffixes
+from outsift.storage import fs
+from outsift.storage.compression import suffixes
+from outsift.storage.errors import InputError, reading
+from outsift.storage.readers import registry
+from outsift.storage.readers.walking import (
+    Entry,
+    InputFile,
+    Walker,
+    all_files,
+    describe,
+    is_hidden,
+    is_table,
+)
 
-FORMATS = {
-    ".parquet": "Parquet",
-    ".parq": "Parquet",
-    ".pq": "Parquet",
-    ".csv": "CSV",
-    ".tsv": "CSV",
-    ".tab": "CSV",
-    ".npy": "NumPy",
+__all__ = ["InputFile", "find_files", "fingerprint", "fingerprint_as", "list_files", "revision"]
+
+FORMATS = {suffix: kind.name for kind in registry.READ for suffix in kind.suffixes}
+# Table formats whose Parquet files also hold deleted and outdated rows. Each is known by a
+# folder at its root, and by how the name of some file in that folder ends.
+_VERSIONED = {
+    "_delta_log": ("a Delta table", ""),
+    "metadata": ("an Iceberg table", (".metadata.json", ".metadata.json.gz")),
+    ".hoodie": ("a Hudi table", "hoodie.properties"),
 }
-UNSUPPORTED = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npz", ".h5", ".feather", ".pkl"}
-ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
-STAMP_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
-
-
-class InputFile(NamedTuple):
-    """A file or a whole Zarr store. `stamp` changes when its content does."""
-
-    path: str
-    size: int
-    stamp: str
-    format: str = ""
 
 
 def list_files(inputs: Sequence[str]) -> list[InputFile]:
     """The files behind absolute inputs, in reading order. All are of one format."""
-    files: list[InputFile] = []
-    for path in inputs:
-        with reading(path):
-            files += [_with_format(file) for file in _expand(path)]
-    if not files:
+    if not inputs:
         raise InputError("No input was given.")
+    walker = Walker()
+    files = [file for found in fs.each(lambda p: find_files(p, walker), inputs) for file in found]
+    if [file.path for file in files] != list(inputs[:1]):  # One file, named, is just a file.
+        _refuse_versioned(files, walker)
+    files = [_with_format(file) for file in files]
     for file in files:
         if file.format != files[0].format:
             raise InputError(
@@ -51,112 +50,130 @@ def list_files(inputs: Sequence[str]) -> list[InputFile]:
     return files
 
 
-def fingerprint(files: Sequence[InputFile]) -> str:
-    return hashlib.sha256(repr([file[:3] for file in files]).encode()).hexdigest()[:32]
-
-
-def _expand(path: str) -> list[InputFile]:
-    if exists(path):
-        return _file_or_folder(path)
-    if not glob.has_magic(path):
-        raise InputError(f"Cannot read {path}: no such file or folder.")
-    matches = sorted(_glob(path))
-    files = [file for m in matches if not _is_bookkeeping(m) for file in _file_or_folder(m)]
+def find_files(path: str, walker: Walker | None = None) -> list[InputFile]:
+    """The files behind one input, whatever they hold. A name that exists is never a glob."""
+    walker = walker or Walker()
+    with reading(path):
+        if entry := walker.entry(path):
+            if files := _files_of(entry, walker):
+                return files
+            kinds = ", ".join(kind.name for kind in registry.READ)
+            raise InputError(f"{path} holds no file of a format that outsift reads: {kinds}.")
+        if not glob.has_magic(path):
+            raise InputError(f"Cannot read {path}: no such file or folder.")
+        matches = [m for m in walker.matches(path) if not (m.is_folder and walker.is_run(m.path))]
+        files = [file for match in matches for file in _files_of(match, walker)]
     if not files:
         raise InputError(f"No file matches {path}.")
-    # 'data/**' matches a folder and also the files inside it.
-    return list(dict.fromkeys(files))
+    return list(dict.fromkeys(files))  # 'data/**/*' matches a folder and also the files in it.
 
 
-def _is_bookkeeping(path: str) -> bool:
-    return os.path.basename(path).startswith((".", "_SUCCESS", "_metadata", "_common_metadata"))
+def fingerprint(files: Sequence[InputFile]) -> str:
+    """Changes when a file is edited, added, removed or renamed."""
+    return _digest([file[:3] for file in files])
 
 
-def _file_or_folder(path: str) -> list[InputFile]:
-    if file := _describe(path):
-        return [file]
-    files = sorted(_walk(path))
-    if any(file.path[len(path) + 1 :] in ZARR_MARKERS for file in files):
-        return [InputFile(path, sum(file.size for file in files), fingerprint(files), "Zarr")]
-    if any("/_delta_log/" in file.path[len(path) :] for file in files):
-        raise InputError(
-            f"{path} is a Delta table, whose folder also holds deleted rows. "
-            "Save it as plain Parquet first."
-        )
-    return _tables_among(files, path)
+def fingerprint_as(inputs: Sequence[str], former: Sequence[str]) -> str:
+    """The fingerprint that inputs which have been moved had under their former names."""
+    files = []
+    for now, then in zip(inputs, former, strict=True):
+        rename = _renaming(now, then)
+        for file in find_files(now):
+            is_store = file.format == registry.ZARR.name and now != then
+            file = _zarr_store(file.path, rename) if is_store else file
+            files.append(file._replace(path=rename(file.path)))
+    return fingerprint(files)
 
 
-def _tables_among(files: list[InputFile], folder: str) -> list[InputFile]:
-    """Leave out hidden files, Spark's markers and whatever lies in a Zarr store, such as a run."""
-    stores = tuple(
-        os.path.dirname(f.path) + "/" for f in files if os.path.basename(f.path) in ZARR_MARKERS
-    )
+def revision(files: Sequence[InputFile]) -> str | None:
+    """Changes when a file is replaced in any way, but not when their folder is renamed.
+
+    None if the file system cannot tell.
+    """
+    if not all(file.revision for file in files):
+        return None
+    local = [os.path.dirname(file.path) for file in files if fs.is_local(file.path)]
+    shared = os.path.commonpath(set(local)) if local else ""
+    return _digest([(file.path.removeprefix(shared), *file[1:3], file.revision) for file in files])
+
+
+def _digest(values: list) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:32]
+
+
+def _renaming(now: str, then: str) -> Callable[[str], str]:
+    while "/" in now and "/" in then and os.path.basename(now) == os.path.basename(then):
+        now, then = now.rpartition("/")[0], then.rpartition("/")[0]
+    return lambda path: then + path.removeprefix(now)
+
+
+def _files_of(entry: Entry, walker: Walker) -> list[InputFile]:
+    """Of a folder: its tables; else its Zarr stores, other than runs; else its bare files."""
+    if not entry.is_folder:
+        return [describe(entry)]
+    if walker.is_zarr(entry.path):
+        return [_zarr_store(entry.path)]
+    folders = sorted(walker.folders(entry.path))
     visible = [
-        file
-        for file in files
-        if not file.path.startswith(stores)
-        and not any(_is_hidden(name) for name in file.path[len(folder) :].split("/"))
+        child
+        for folder in folders
+        if not walker.is_zarr(folder)
+        for child in walker.children(folder)
+        if not child.is_folder and not is_hidden(child.name)
     ]
-    tables = [file for file in visible if suffixes(file.path)[0] in FORMATS]
-    tables = tables or [file for file in visible if suffixes(file.path)[0] == ""]
-    if not tables:
-        raise InputError(f"{folder} holds no Parquet, CSV, TSV or .npy file, and is not Zarr.")
-    return tables
+    if tables := [child for child in visible if is_table(child.name)]:
+        return sorted(map(describe, tables))
+    stores = [f for f in folders if walker.is_zarr(f) and not walker.is_run(f)]
+    bare = (child for child in visible if not suffixes(child.name)[0])
+    return [_zarr_store(store) for store in stores] or sorted(map(describe, bare))
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "_")) and "=" not in name
+def _zarr_store(path: str, rename: Callable[[str], str] = str) -> InputFile:
+    files = sorted(file for file in all_files(path) if not file.path.endswith("/.DS_Store"))
+    stamp = fingerprint([file._replace(path=rename(file.path)) for file in files])
+    size = sum(file.size for file in files)
+    return InputFile(path, size, stamp, registry.ZARR.name, revision(files) or "")
+
+
+def _refuse_versioned(files: list[InputFile], walker: Walker) -> None:
+    """Refuse Parquet files that belong to a versioned table, however they were reached."""
+    parquet = (f.path for f in files if suffixes(f.path)[0] in (*registry.PARQUET.suffixes, ""))
+    parents = {os.path.dirname(path) for path in parquet if not path.startswith("http")}
+    folders = {above for parent in parents for above in fs.lineage(fs.resolved(parent))}
+    suspects = [
+        f"{folder}/{name}"
+        for folder in sorted(folders)
+        for name in _VERSIONED
+        if folder not in walker.listed or any(e.name == name for e in walker.listed[folder])
+    ]
+    for suspect, found in zip(suspects, fs.each(_is_table_log, suspects), strict=True):
+        if found:
+            root, name = suspect.rsplit("/", 1)
+            raise InputError(
+                f"{root} is {_VERSIONED[name][0]}, whose files also hold deleted rows. "
+                "Save it as plain Parquet first."
+            )
+
+
+def _is_table_log(folder: str) -> bool:
+    ending = _VERSIONED[os.path.basename(folder)][1]
+    with contextlib.suppress(OSError):  # The folders above an input may be closed to the user.
+        return any(name.endswith(ending) for name in fs.names(folder))  # type: ignore[arg-type]
+    return False
 
 
 def _with_format(file: InputFile) -> InputFile:
     if file.format:
         return file
     suffix, codec = suffixes(file.path)
-    if suffix in UNSUPPORTED:
-        raise InputError(f"Cannot read {file.path}: save it as CSV, Parquet, .npy or Zarr first.")
-    if suffix in FORMATS or codec:
-        return file._replace(format=FORMATS.get(suffix, "CSV"))
-    with open_file(file.path) as stream:
-        magic = stream.read(4)
-    return file._replace(format={b"PAR1": "Parquet", b"\x93NUM": "NumPy"}.get(magic, "CSV"))
 
+    def head() -> bytes:
+        if codec:
+            return b""
+        with reading(file.path), fs.open_file(file.path) as stream:
+            return stream.read(registry.HEAD_BYTES)
 
-# Local paths bypass fsspec, which is slow to import and rounds modification times.
-
-
-def _glob(pattern: str) -> list[str]:
-    if is_local(pattern):
-        return glob.glob(pattern, recursive=True)
-    fs, inner = filesystem(pattern)
-    return [fs.unstrip_protocol(name) for name in fs.glob(inner)]
-
-
-def _describe(path: str) -> InputFile | None:
-    """The file at a path, or None for a folder."""
-    if not is_local(path):
-        fs, inner = filesystem(path)
-        info = fs.info(inner)
-        return None if info["type"] == "directory" else _remote_file(path, info)
-    status = os.stat(path)
-    if stat.S_ISDIR(status.st_mode):
-        return None
-    if not stat.S_ISREG(status.st_mode):
-        raise InputError(f"{path} is a pipe or device, and input is read twice. Save it to a file.")
-    return InputFile(path, status.st_size, str(status.st_mtime_ns))
-
-
-def _walk(folder: str) -> list[InputFile]:
-    if not is_local(folder):
-        fs, inner = filesystem(folder)
-        found = fs.find(inner, detail=True)
-        return [_remote_file(folder + name[len(inner) :], info) for name, info in found.items()]
-    files = []
-    for entry in os.scandir(folder):
-        file = _describe(entry.path)
-        files += [file] if file else _walk(entry.path)
-    return files
-
-
-def _remote_file(path: str, info: dict) -> InputFile:
-    stamp = next((info[key] for key in STAMP_KEYS if info.get(key)), "")
-    return InputFile(path, info["size"] or 0, str(stamp))
+    kind = registry.identify(file.path, suffix, head)
+    if codec and kind != registry.CSV:
+        raise InputError(f"Cannot read {file.path}: it is compressed {kind.name}. Unpack it first.")
+    return file._replace(format=kind.name)

@@ -5,19 +5,26 @@ copy each chunk, take milliseconds for each array, and read a lost chunk as zero
 """
 
 import json
+import operator
+import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 from crc32c import crc32c  # Unlike the one that Zarr brings, it releases the GIL.
 
 from outsift.storage import fs
-from outsift.storage.errors import DamagedRunError
+from outsift.storage.errors import DamagedRunError, InputError
 
 T = TypeVar("T")
 METADATA = "zarr.json"
 ZARR_MARKERS = (METADATA, ".zarray", ".zgroup")  # one is at the root of any Zarr store
+_ZARR_KEY = re.compile(
+    r"(zarr\.json|\.z(array|group|attrs|metadata)|c|(c\.)?\d+(\.\d+)*)(\.[0-9a-f]{8}\.partial)?"
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,9 @@ class Group:
     url: str
 
     def __truediv__(self, name: object) -> "Group":
+        # Names also come from a run's attributes, which anyone may have edited.
+        if {"", ".", ".."} & set(str(name).replace("\\", "/").split("/")):
+            raise InputError(f"The run is damaged: {name!r} is not a name inside {self.url}.")
         return Group(f"{self.url}/{name}")
 
     @property
@@ -53,35 +63,61 @@ class Group:
 
     def save(self, arrays: Mapping[str, np.ndarray], **attributes: Any) -> None:
         """Complete the group with these arrays, each in one chunk."""
-        layout = {}
+        arrays = {name: np.asarray(array) for name, array in arrays.items()}
+        writes: list[Callable[[], None]] = []
         for name, array in arrays.items():
-            array = np.asarray(array)
-            layout[name] = [array.dtype.name, array.shape]
-            declare(f"{self.url}/{name}", array.dtype.name, array.shape, array.shape)
+            url = f"{self.url}/{name}"
+            writes.append(partial(declare, url, array.dtype.name, array.shape, array.shape))
             if array.size:
-                write_chunk(chunk_url(f"{self.url}/{name}", [0] * array.ndim), [array])
+                writes.append(partial(write_chunk, chunk_url(url, [0] * array.ndim), [array]))
+        fs.each(operator.call, writes, lambda _: self.url)
+        layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
         self.commit({**attributes, "arrays": layout})
 
     def load(self, *names: str) -> dict[str, np.ndarray]:
         """The named arrays of `save`, or all."""
-        layout, arrays = self.record()["arrays"], {}
-        for name in names or layout:
+        layout = self.record()["arrays"]
+
+        def read(name: str) -> np.ndarray:
             dtype, shape = layout[name]
-            url = chunk_url(f"{self.url}/{name}", [0] * len(shape))
+            url = chunk_url((self / name).url, [0] * len(shape))
             data = read_chunk(url) if all(shape) else np.zeros(0, np.uint8)
-            arrays[name] = data.view(dtype).reshape(shape)
-        return arrays
+            return data.view(dtype).reshape(shape)
+
+        names = names or tuple(layout)
+        return dict(zip(names, fs.each(read, names, lambda _: self.url), strict=True))
 
     def array(self, name: str) -> np.ndarray:
         return self.load(name)[name]
 
     def names(self) -> list[str]:
-        return [name for name in fs.names(self.url) if not name.startswith(METADATA)]
+        return [name for name in fs.names(self.url) if not name.startswith((METADATA, "."))]
 
     def remove(self) -> None:
+        """Delete the group's metadata and chunks. Whatever else was put there stays."""
+        if os.path.islink(self.url):
+            return
         # The record goes first, so that a removal cut short leaves nothing that looks complete.
         fs.delete([f"{self.url}/{METADATA}"])
-        fs.delete_tree(self.url)
+        fs.delete_tree(self.url, zarr_keys)
+
+
+def is_run(folder: str) -> bool:
+    try:
+        return "outsift_format" in (Group(folder).attributes() or {})
+    except OSError:  # Credentials often reach one prefix of a bucket, and nothing above it.
+        return False
+
+
+def zarr_keys(files: Sequence[str]) -> list[str]:
+    """Those of a folder's files that are Zarr's metadata or chunks, except in a run kept there."""
+    sign = f"stages/{METADATA}"
+    runs = tuple(name.removesuffix(sign) for name in files if name.endswith(f"/{sign}"))
+    return [
+        name
+        for name in files
+        if _ZARR_KEY.fullmatch(name.rpartition("/")[2]) and not name.startswith(runs)
+    ]
 
 
 def read_each(read: Callable[[Group], T], groups: Sequence[Group]) -> list[T]:

@@ -6,47 +6,40 @@ its inputs may have moved with it, so they are looked for in both places.
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from outsift.storage import fs
 from outsift.storage.errors import InputError
 from outsift.storage.guard import Guard
-from outsift.storage.readers.listing import fingerprint, list_files
+from outsift.storage.readers.listing import find_files, fingerprint_as
 from outsift.storage.run.group import Group
 
 Attributes = Mapping[str, Any]
 
 
-def guard_for(url: str, attributes: Attributes) -> Guard:
-    """The guard for whatever is written from the run at `url`."""
-    return Guard(*protected(url, attributes))
-
-
-def protected(url: str, attributes: Attributes) -> tuple[list[str], list[str]]:
-    """The input files and the stores of this run and of the run that it was scored against."""
-    runs = {url: attributes}
-    if "reference" in attributes:
-        for place in _places(attributes["reference"], url, attributes):
-            with contextlib.suppress(OSError):
-                runs.setdefault(place, Group(place).attributes() or {})
-    files = []
-    for store, recorded in runs.items():
-        for given in recorded.get("inputs", ()):
-            for place in _places(given, store, recorded):
-                with contextlib.suppress(InputError):  # Input that is gone needs no protection.
-                    files += [file.path for file in list_files([place])]
-    return files, list(runs)
+def guard_for(stores: Sequence[str], inputs: Sequence[str] = ()) -> Guard:
+    """The guard for what is made from these input files and runs, and from those runs' inputs."""
+    files, folders, runs = list(inputs), [], _with_references(stores)
+    for url, attributes in runs.items():
+        for given in _given(attributes):
+            places = _places(given, url, attributes)
+            found = [path for place in places for path in _paths(place)]
+            folders += [place for place in places if fs.is_local(place) and os.path.isdir(place)]
+            # The store had the permissions of an input that is gone, so it stands in for that.
+            files += found or [url]
+    return Guard(list(dict.fromkeys(files)), list(runs), folders)
 
 
 def current_inputs(url: str, attributes: Attributes) -> list[str]:
     """The run's inputs under their present names. An InputError says how they have changed."""
-    choices = [_places(given, url, attributes) for given in attributes["inputs"]]
-    moved = [next(filter(_is_there, places[:-1]), places[-1]) for places in choices]
+    recorded = attributes["inputs"]
+    choices = [_places(given, url, attributes) for given in recorded]
+    moved = [next(filter(_paths, places[:-1]), places[-1]) for places in choices]
     fault = ""
-    for inputs in dict.fromkeys([tuple(moved), tuple(attributes["inputs"])]):
+    for inputs in dict.fromkeys([tuple(moved), tuple(recorded)]):
         try:
-            if fingerprint(list_files(inputs)) == attributes["fingerprint"]:
+            if fingerprint_as(inputs, recorded) == attributes["fingerprint"]:
                 return list(inputs)
             fault = fault or "has changed since: a file was edited, added or removed"
         except InputError as error:
@@ -54,18 +47,55 @@ def current_inputs(url: str, attributes: Attributes) -> list[str]:
     raise InputError(f"The run's input {fault}.")
 
 
-def _is_there(place: str) -> bool:
-    with contextlib.suppress(InputError):
-        return bool(list_files([place]))
-    return False
+def has_moved_to(inputs: Sequence[str], url: str, attributes: Attributes) -> bool:
+    """Whether these are the run's own inputs, unchanged, in the place that they moved to."""
+    if list(inputs) == attributes["inputs"]:
+        return False
+    try:
+        now = current_inputs(url, attributes)
+    except InputError:
+        return False
+    return list(map(fs.resolved, now)) == list(map(fs.resolved, inputs))
+
+
+def _with_references(stores: Sequence[str]) -> dict[str, Attributes]:
+    runs: dict[str, Attributes] = {url: Group(url).attributes() or {} for url in stores}
+    for url, attributes in list(runs.items()):
+        if reference := attributes.get("reference"):
+            for place in _places(reference, url, attributes):
+                with contextlib.suppress(OSError):
+                    if found := Group(place).attributes():
+                        runs[place] = found
+    return runs
+
+
+def _given(attributes: Attributes) -> list[str]:
+    """A run's inputs, except a table from memory: that lies in the run, and is safe there."""
+    inputs = attributes.get("inputs", ())
+    return [path for path in inputs if not os.path.dirname(path).endswith("/stages/input")]
+
+
+def _paths(place: str) -> list[str]:
+    try:
+        return [file.path for file in find_files(place)]
+    except InputError:
+        return []
 
 
 def _places(recorded: str, url: str, attributes: Attributes) -> list[str]:
-    """Where a recorded path may be now: beside the store if that has moved, else where it was."""
-    return list(dict.fromkeys([*_moved(recorded, url, attributes.get("location")), recorded]))
+    """Where a recorded path may be now: beside the store if that has moved; last, where it was."""
+    moved = dict.fromkeys(_moved(recorded, url, attributes.get("location")))
+    return [*(place for place in moved if place != recorded), recorded]
 
 
 def _moved(recorded: str, url: str, then: str | None) -> Iterator[str]:
-    if then and fs.is_local(then) and fs.is_local(recorded) and fs.is_local(url):
-        for now in (url, os.path.realpath(url)):
+    if not (fs.is_local(recorded) and fs.is_local(url)):
+        return
+    for now in dict.fromkeys([url, os.path.realpath(url)]):
+        if then and fs.is_local(then):
             yield os.path.normpath(f"{now}/{os.path.relpath(recorded, then)}")
+        elif not then and not _paths(recorded):
+            # Runs of 0.1.0 do not say where they were. Try each end of the path beside the store.
+            parts = recorded.split("/")
+            for folder in fs.lineage(os.path.dirname(now))[:2]:
+                yield from ("/".join([folder, *parts[n:]]) for n in range(1, len(parts)))

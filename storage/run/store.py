@@ -1,7 +1,9 @@
 """A run's store: who may write to it, and how a result becomes visible."""
 
 import contextlib
+import errno
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,26 +12,41 @@ import numpy as np
 
 from outsift.storage import fs
 from outsift.storage.errors import InputError
-from outsift.storage.run.group import METADATA, Group, chunk_url, declare, read_chunk
+from outsift.storage.run.group import (
+    METADATA,
+    Group,
+    chunk_url,
+    declare,
+    read_chunk,
+    read_each,
+    zarr_keys,
+)
 
 FORMAT = 1
 # The arrays at the root, with one value for each input row.
 RESULT = {"score": "float64", "outlier": "bool", "status": "uint8"}
 SCORED, CLEARED, SKIPPED = range(3)
+# The names that outsift gives to stages and results, and to saved tables. It deletes no others.
+_OWN_GROUP = re.compile(r"(.+-)?[0-9a-f]{12,}|layout")
+_OWN_TABLE = re.compile(r"\.?[0-9a-f]{32}\..+")
+_LOCKLESS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 
 class Store:
     def __init__(self, url: str | os.PathLike[str]) -> None:
-        self.root = Group(fs.normalise(url))
-        if not fs.is_local(self.url) and ("@" in self.url.split("/")[2] or "?" in self.url):
-            raise InputError("Give a store's credentials in the environment, not in its URL.")
+        self.root = Group(fs.absolute(url))
         self.stages, self.results = self.root / "stages", self.root / "results"
         self.layout = self.stages / "layout"
         self.spool = f"{self.stages.url}/input"  # where a table in memory is saved
+        self._lock, self._discarded = f"{self.stages.url}/lock", False
 
     @property
     def url(self) -> str:
         return self.root.url
+
+    def decoded(self, fingerprint: str) -> Group:
+        """Where tasks keep the decoded form of an input that is slow to decode."""
+        return self.stages / f"decoded-{fingerprint}"
 
     def attributes(self) -> dict[str, Any]:
         """Empty if nothing is here yet; an error if something other than a run is."""
@@ -56,25 +73,71 @@ class Store:
         return attributes
 
     @contextlib.contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Be the store's only writer. Object stores have no locks."""
-        if not self.attributes():
-            try:
-                self._set_state("running")
-            except OSError as error:
-                reason = error.strerror or error
-                raise InputError(f"Cannot write to {self.url}: {reason}.") from error
-        with contextlib.ExitStack() as stack:
-            for folder in (self.stages, self.results):
-                if folder.attributes() is None:
-                    folder.commit()
+    def claimed(self, mode: int = 0o777) -> Iterator[None]:
+        """Be the store's only writer, with permissions no wider than `mode`.
+
+        Object stores and some network disks have no locks; there that is left to the user.
+        """
+        fresh = not self.attributes()
+        try:
             if fs.is_local(self.url):
-                try:
-                    stack.enter_context(locket.lock_file(f"{self.stages.url}/lock", timeout=0))
-                except locket.LockError:
-                    raise InputError(f"{self.url} is in use by another run.") from None
-            if self.attributes()["state"] == "publishing":
-                self._finish(self.attributes()["next"])
+                self._refuse_links()
+                self._restrict(mode)
+            if fresh:
+                self._set_state("running")
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.url}: {error.strerror or error}.") from error
+        for folder in (self.stages, self.results):
+            if folder.attributes() is None:
+                folder.commit()
+        try:
+            with self._locked():
+                if not fresh and (attributes := self.attributes())["state"] == "publishing":
+                    self._finish(attributes["next"])
+                yield
+        finally:
+            # NFS keeps a deleted file, and so its folder, for as long as the file is open.
+            if self._discarded:
+                self._remove()
+
+    def _refuse_links(self) -> None:
+        """What is written or deleted through a link would be outside the run."""
+        own = [self.stages.url, self.results.url, *(f"{self.url}/{name}" for name in RESULT)]
+        for path in filter(os.path.islink, [*own, self.spool, self._lock]):
+            raise _linked(path)
+        for folder in (self.stages, self.results):
+            for name in filter(_OWN_GROUP.fullmatch, folder.names()):
+                for path in filter(os.path.islink, fs.subfolders((folder / name).url)):
+                    raise _linked(path)
+
+    def _restrict(self, mode: int) -> None:
+        """The root's permissions bar the way to all within, and new files take them on."""
+        os.makedirs(os.path.dirname(self.url), exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(self.url, mode)
+        present = os.stat(self.url).st_mode & 0o7777
+        if present & 0o777 & ~mode:
+            try:
+                os.chmod(self.url, present & (0o7000 | mode))
+            except OSError as error:
+                raise InputError(
+                    f"{self.url} is open to users who cannot read the input, and cannot be closed "
+                    f"({error.strerror}). Choose another store."
+                ) from error
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            try:
+                if fs.is_local(self.url):
+                    with contextlib.suppress(FileExistsError):
+                        fs.open_new(self._lock, fs.make_folder(self.stages.url)).close()
+                    stack.enter_context(locket.lock_file(self._lock, timeout=0))
+            except locket.LockError:
+                raise InputError(f"{self.url} is in use by another run.") from None
+            except OSError as error:
+                if error.errno not in _LOCKLESS:
+                    raise
             yield
 
     def publish(self, attributes: dict[str, Any]) -> None:
@@ -86,18 +149,21 @@ class Store:
         staged, shape = self.results / attributes["result"], attributes["counts"]["rows"]
         chunks = result_chunks(attributes)
         fs.delete([f"{self.url}/{name}/{METADATA}" for name in RESULT])
-        for name, dtype in RESULT.items():
+
+        def move(name: str) -> None:
             array = f"{self.url}/{name}"
             urls = [chunk_url(array, [chunk]) for chunk in chunks]
-            moves = [(chunk_url(f"{staged.url}/{name}", [c]), urls[c]) for c in chunks]
-            fs.move(moves)
-            fs.delete(list({f"{array}/{key}" for key in fs.names(array)} - set(urls)))
-            declare(array, dtype, [shape], [attributes["chunk_rows"]], ["row"])
+            fs.move([(chunk_url(f"{staged.url}/{name}", [c]), urls[c]) for c in chunks])
+            fs.delete(list({f"{array}/{key}" for key in zarr_keys(fs.names(array))} - set(urls)))
+            declare(array, RESULT[name], [shape], [attributes["chunk_rows"]], ["row"])
             (staged / name).remove()
+
+        fs.each(move, list(RESULT), lambda _: self.url)
         self._set_state("finished", **attributes)
         self._keep_only(self.results, [attributes["result"]])
         used = [stage["group"] for stage in attributes["stages"]]
-        self._keep_only(self.stages, [*used, "input", "layout"])
+        decoded = self.decoded(attributes["fingerprint"]).name
+        self._keep_only(self.stages, [*used, "layout", decoded])
 
     def verify(self, attributes: dict[str, Any], staged: bool = False) -> None:
         """Read a result through, so that any damage raises DamagedRunError."""
@@ -117,30 +183,39 @@ class Store:
     def drop_intermediates(self) -> None:
         self.finished()
         with self.claimed():
-            self._keep_only(self.stages, ["input"])
+            self._keep_only(self.stages, [])
 
     def prune_spool(self) -> None:
         """Delete saved tables that the finished run does not rest on."""
         attributes = self.root.attributes() or {}
         if attributes.get("state") == "finished":
-            used = {path.rpartition("/")[2] for path in attributes["inputs"]}
-            fs.delete([f"{self.spool}/{name}" for name in set(fs.names(self.spool)) - used])
+            self._keep_tables({path.rpartition("/")[2] for path in attributes["inputs"]})
 
     def discard(self) -> None:
-        """Undo `claimed` on a store that was new."""
+        """Undo `claimed`, as it ends, on a store that was new."""
+        self._discarded = True
+
+    def _remove(self) -> None:
+        self._keep_tables(set())
+        fs.delete([self._lock])
         for group in (self.stages, self.results):
             group.remove()
         fs.delete([f"{self.url}/{METADATA}"])
         with contextlib.suppress(OSError):
             os.rmdir(self.url)
+        self._discarded = False
+
+    def _keep_tables(self, names: set[str]) -> None:
+        unused = filter(_OWN_TABLE.fullmatch, set(fs.names(self.spool)) - names)
+        fs.delete([f"{self.spool}/{name}" for name in unused])
 
     def _set_state(self, state: str, /, **attributes: Any) -> None:
         self.root.commit({**attributes, "outsift_format": FORMAT, "state": state})
 
     @staticmethod
     def _keep_only(folder: Group, names: list[str]) -> None:
-        for name in set(folder.names()) - {*names, "lock"}:
-            (folder / name).remove()
+        unused = filter(_OWN_GROUP.fullmatch, set(folder.names()) - set(names))
+        read_each(Group.remove, [folder / name for name in unused])
 
 
 def result_chunks(attributes: dict[str, Any]) -> range:
@@ -153,5 +228,12 @@ def result_chunk(group: Group, name: str, chunk: int) -> np.ndarray:
 
 
 def _is_leftover(name: str) -> bool:
-    """Whether this is what a kill during a store's very first write leaves."""
-    return name.startswith(METADATA) and name.endswith(fs.PARTIAL)
+    """Whether this is what a file browser leaves, or a kill during a store's very first write."""
+    return name == ".DS_Store" or (name.startswith(METADATA) and name.endswith(fs.PARTIAL))
+
+
+def _linked(path: str) -> InputError:
+    return InputError(
+        f"{path} is a link, and outsift changes nothing outside a run. Replace it by what it "
+        "leads to. To keep a run on another disk, link to the whole run."
+    )
