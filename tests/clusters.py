@@ -1,5 +1,6 @@
 """Real schedulers, workers and clients, each a process with its own working directory."""
 
+import asyncio
 import contextlib
 import ipaddress
 import json
@@ -9,14 +10,17 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.request
 from pathlib import Path
 
+import distributed
 import numpy as np
 import psutil
 
 import outsift
 
 BIN = Path(sys.executable).parent
+DASK = [sys.executable, "-P", "-m", "dask"]
 OPTIONS = {"top": 50, "chunk_rows": 2000}
 WORDS = ["--top", "50", "--chunk-rows", "2000"]
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
@@ -69,6 +73,37 @@ def assert_loopback_only(processes, at_least):
     assert all(ipaddress.ip_address(address).is_loopback for address, _ in found), found
 
 
+def assert_only_the_key_admits(client, servers):
+    """The scheduler, workers and nannies of this client's cluster answer no one else."""
+
+    async def answers(address, security, seconds=0.5):
+        arguments = security.get_connection_args("client")
+        try:
+            async with distributed.rpc(
+                address, connection_args=arguments, timeout=seconds
+            ) as server:
+                return bool(await server.identity())
+        except OSError:
+            return False
+
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    nannies = [worker["nanny"] for worker in workers.values() if worker["nanny"]]
+    addresses = [client.scheduler.address, *workers, *nannies]
+    # The stranger trusts the cluster, so that it is the cluster that refuses.
+    stranger = distributed.Security.temporary()
+    stranger.tls_ca_file = client.security.tls_ca_file
+    plain = distributed.Security(require_encryption=False)
+
+    async def knock():
+        return await asyncio.gather(
+            *(answers(address, stranger) for address in addresses),
+            *(answers(address.replace("tls:", "tcp:"), plain) for address in addresses),
+        )
+
+    assert len(addresses) == servers and not any(client.sync(knock))
+    assert all(client.sync(answers, address, client.security, 60) for address in addresses)
+
+
 def is_gone(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -105,6 +140,10 @@ class Process(subprocess.Popen):
     def err(self):
         return (self.folder / "err").read_text()
 
+    def workers(self):
+        """Those of a run with --workers: children of the fork server, whose parent is the host."""
+        return [p for p in self.family() if [a.pid for a in p.parents()[2:3]] == [self.pid]]
+
     def family(self):
         return [psutil.Process(self.pid), *psutil.Process(self.pid).children(recursive=True)]
 
@@ -115,7 +154,7 @@ class Process(subprocess.Popen):
 
     @contextlib.contextmanager
     def held_in(self, stage, store):
-        """Freeze a run once it has reached this stage."""
+        """Freeze a run once it has reached the stage of this number."""
         self.until(lambda: has_reached(stage, store))
         self.send_signal(signal.SIGSTOP)
         yield
@@ -128,7 +167,20 @@ class Process(subprocess.Popen):
 
 
 def has_reached(stage, store):
-    return any(store.glob(f"stages/{stage}-*/*/zarr.json"))
+    """Whether this many stages have a finished task. Counting spares the tests their names."""
+    return len({path.parents[1] for path in store.glob("stages/*/*/zarr.json")}) >= stage
+
+
+def results(executor, *calls, stage="test"):
+    """The results of these calls, in the order in which they arrive."""
+    found, batch = [], f"{stage}-0{os.urandom(4).hex()}"
+    graph = {(batch, number): (call,) for number, call in enumerate(calls)}
+    executor.run(stage, graph, lambda key, result: found.append(result))
+    return found
+
+
+def fetch(link):
+    return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(link).read()
 
 
 def detect(source, store, folder, *words, **environment):
@@ -147,7 +199,7 @@ class Cluster(contextlib.ExitStack):
         self.file = folder / "scheduler.json"
 
     def __enter__(self):
-        words = [BIN / "dask", "scheduler", "--port", 0, "--scheduler-file", self.file, *LOOPBACK]
+        words = [*DASK, "scheduler", "--port", 0, "--scheduler-file", self.file, *LOOPBACK]
         environment = {**self.environment, **(without("outsift", self.folder) if self.bare else {})}
         self.scheduler = self.enter_context(Process(words, self.folder / "s", **environment))
         self.scheduler.until(lambda: self.file.exists() and self.file.read_text().endswith("}"))
@@ -155,7 +207,7 @@ class Cluster(contextlib.ExitStack):
         return self
 
     def add_worker(self, *words, **environment):
-        command = [BIN / "dask", "worker", self.address, "--no-nanny", "--nthreads", 2, *LOOPBACK]
+        command = [*DASK, "worker", self.address, "--no-nanny", "--nthreads", 2, *LOOPBACK]
         folder = self.folder / f"worker{len(self.workers)}"
         worker = Process([*command, *words], folder, **self.environment, **environment)
         self.workers.append(self.enter_context(worker))

@@ -1,4 +1,4 @@
-# From the top of the checkout:  docker build -f deploy/kubernetes/Dockerfile -t outsift:0.1.0 .
+# From the top of the checkout:  docker build -f deploy/kubernetes/Dockerfile -t outsift:0.2.0 .
 FROM python:3.12-slim
 
 COPY pyproject.toml README.md LICENSE /src/
@@ -9,6 +9,5 @@ RUN pip install --no-cache-dir "/src[s3]" && useradd --create-home --uid 1000 ou
 
 USER 1000
 WORKDIR /home/outsift
-# Compiled kernels suit one kind of processor, so each pod compiles its own.
-ENV NUMBA_CACHE_DIR=/tmp/numba
+# Each pod compiles its kernels into ~/.cache/outsift. A volume there spares later pods the wait.
 CMD ["outsift", "--help"]

@@ -15,7 +15,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: job
-          image: &image outsift:0.1.0
+          image: &image outsift:0.2.0
           # The operator sets DASK_SCHEDULER_ADDRESS.
           args: [outsift, detect, "s3://my-bucket/events", -o, "s3://my-bucket/run.zarr", --json]
           envFrom: &credentials

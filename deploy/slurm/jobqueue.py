@@ -13,6 +13,7 @@ import os
 import signal
 import socket
 
+import dask.config
 from dask_jobqueue import SLURMCluster
 from distributed import Client
 
@@ -53,10 +54,11 @@ def main() -> None:
         scheduler_options={"dashboard_address": "127.0.0.1:0", **host},
         worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0", *own_host],
     )
-    with cluster, Client(cluster) as client:
-        port = client.scheduler_info()["services"]["dashboard"]
-        print(f"Dashboard: http://127.0.0.1:{port}/status", flush=True)
-        run = outsift.detect(given.input, given.store, top=given.top, chunk_rows=given.chunk_rows)
+    dask.config.set({"distributed.dashboard.link": "http://127.0.0.1:{port}/status"})
+    with cluster, Client(cluster):
+        run = outsift.detect(
+            given.input, given.store, top=given.top, chunk_rows=given.chunk_rows, dashboard=True
+        )
     print(run.summary["counts"])
 
 

@@ -52,8 +52,8 @@ timeout 600 python - "$cluster" "$SLURM_NTASKS" <<'PYTHON' || { echo "See $log" 
 import sys, distributed
 with distributed.Client(scheduler_file=sys.argv[1]) as client:
     client.wait_for_workers(int(sys.argv[2]))
-    port = client.scheduler_info()["services"]["dashboard"]
-    print(f"Dashboard: http://127.0.0.1:{port}/status on this node", file=sys.stderr)
 PYTHON
 
-outsift "$@" --scheduler-file "$cluster"
+echo "The dashboard is on $(hostname)." >&2
+export DASK_DISTRIBUTED__DASHBOARD__LINK='http://127.0.0.1:{port}/status'
+outsift "$@" --scheduler-file "$cluster" --dashboard

@@ -28,6 +28,9 @@ class RunOptions:
     scheduler_file: str | None = field(
         default=None, metadata={"help": "Scheduler file of a running Dask cluster."}
     )
+    dashboard: bool = field(
+        default=False, metadata={"help": "Serve Dask's dashboard, whatever the run's size."}
+    )
     performance_report: str | None = field(
         default=None, metadata={"help": "Save Dask's performance report to this HTML file."}
     )

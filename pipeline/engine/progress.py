@@ -26,8 +26,11 @@ class Progress:
         self._bar: Any = None
 
     def note(self, text: str) -> None:
-        if self.quiet:
-            return
+        if not self.quiet:
+            self.say(text)
+
+    def say(self, text: str) -> None:
+        """A line that the user has asked for, and so gets in a quiet run too."""
         with self._lock:
             self._last_line = time.monotonic()
             if self._bars:

@@ -106,8 +106,8 @@ def test_a_cancelled_batch_job_resumes(slurm, table, tmp_path):
     submit = ["sbatch", "--parsable", *size, RECIPES / "outsift.sbatch", *command]
 
     job = slurm(*submit, folder=tmp_path)
-    wait_for(lambda: has_reached("scan", store) or not slurm("squeue", "--noheader"))
-    assert has_reached("scan", store), log.read_text()
+    wait_for(lambda: has_reached(1, store) or not slurm("squeue", "--noheader"))
+    assert has_reached(1, store), log.read_text()
     freeze_workers(slurm)
     clusters.assert_loopback_only(slurm.processes(), at_least=8)
     slurm("scancel", job)
@@ -118,6 +118,7 @@ def test_a_cancelled_batch_job_resumes(slurm, table, tmp_path):
 
     slurm("sbatch", "--wait", "--export=ALL,INTERFACE=lo", *submit[1:], folder=tmp_path)
     assert_resumed(table, store)
+    assert "Dashboard: http://127.0.0.1:" in log.read_text()
     assert "Traceback" not in log.read_text() and not list(tmp_path.glob(".outsift-*"))
     [dask_log] = tmp_path.glob(f"outsift-{job}-dask.log")
     assert "tls://" in dask_log.read_text() and "tcp://" not in dask_log.read_text()
@@ -137,15 +138,16 @@ def test_jobqueue_survives_a_cancelled_worker_and_resumes(slurm, table, tmp_path
     words = [sys.executable, RECIPES / "jobqueue.py", table.path, store, *size, *clusters.WORDS]
 
     with Process(words, tmp_path, **slurm.environment) as run:
-        with run.held_in("scan", store):
+        with run.held_in(1, store):
             clusters.assert_loopback_only(slurm.processes(), at_least=6)
             run.terminate()
         assert run.wait(120) and "has no workers; waiting" in run.err
     slurm.await_empty_queue()
 
     with Process([*words, "--interface", "lo"], tmp_path, **slurm.environment) as run:
-        with run.held_in("grid", store):
+        with run.held_in(4, store):
             slurm("scancel", slurm("squeue", "--noheader", "--format=%i").split()[0])
         assert run.wait(300) == 0, run.err
+    assert "Dashboard: http://127.0.0.1:" in run.err
     assert_resumed(table, store)
     slurm.await_empty_queue()

@@ -1,6 +1,5 @@
 """Proof that a worker sees the same input and stores as the client."""
 
-import functools
 import os
 from dataclasses import dataclass
 
@@ -8,10 +7,7 @@ from outsift.storage import fs
 from outsift.storage.run.group import Group
 
 _SAMPLED = 8  # input files that each worker looks at; a task reports any other that it misses
-
-
-class UnfitWorkerError(Exception):
-    """Its message completes the sentence "Worker X ..."."""
+_proven: set[str] = set()  # the markers of the runs that this worker has been found fit for
 
 
 @dataclass(frozen=True)
@@ -32,21 +28,21 @@ class Access:
         sizes = tuple((path, fs.size(path)) for path in sampled)
         return cls(sizes, stores[0], marker, tuple((url, _result(url)) for url in stores[1:]))
 
-    def require(self) -> None:
-        _require(self)
 
-
-@functools.lru_cache(64)
-def _require(access: Access) -> None:
+def fault(access: Access) -> str | None:
+    """Called on a worker: how to end the sentence "Worker X ...", or None if all is well."""
+    if access.marker.url in _proven:
+        return None
     try:
-        fault = _fault(access)
+        found = _difference(access)
     except OSError as error:
-        fault = f"cannot reach the input or the store: {error}"
-    if fault:
-        raise UnfitWorkerError(fault)
+        return f"cannot reach the input or the store: {error}"
+    if not found:
+        _proven.add(access.marker.url)
+    return found
 
 
-def _fault(access: Access) -> str | None:
+def _difference(access: Access) -> str | None:
     shared = "on storage that all workers share, such as a network disk or s3://."
     if access.marker.attributes() is None:
         return f"cannot see the store {access.store}. Give a store (-o, or store=) {shared}"

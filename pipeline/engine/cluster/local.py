@@ -1,118 +1,91 @@
-"""A cluster on this machine, on loopback only. Its scheduler lives in this process."""
+"""Starting a cluster on this machine: of worker processes, or of this process's threads."""
 
 import contextlib
-import json
 import os
+import pickle
 import subprocess
 import sys
-import time
+import tempfile
 from collections.abc import Iterator
-from typing import Any
 
 import dask.config
-import distributed
-from tornado.web import Application
+from distributed import Security
 
-from outsift.engine.cluster.executor import Cluster
-from outsift.engine.cluster.server import dask_settings, on_loopback, passing_scratch
+from outsift.engine.cluster import host
+from outsift.engine.cluster.client import RESUME, Client, Cluster
+from outsift.engine.cluster.servers import SETTINGS, local_cluster
 from outsift.engine.cluster.silence import silenced
-from outsift.engine.execution import expected_resources
 from outsift.engine.options import Resources, RunOptions
 from outsift.engine.progress import Progress
+from outsift.engine.resources import expected_resources
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-
-class _LocalCluster(Cluster):
-    supervisor: subprocess.Popen | None = None
-
-    def check(self, inputs: list[str], stores: list[str]) -> None:
-        """Its workers run this very outsift, on this machine."""
-
-    def without_workers(self) -> None:
-        if self.supervisor and self.supervisor.poll() is not None:
-            raise ChildProcessError(
-                "The workers failed to start, or were killed. Repeat the command to resume."
-            )
+_LONGEST_TMPDIR = 50  # The fork server's socket goes there, and its path is limited to 107 bytes.
 
 
 @contextlib.contextmanager
-def local(settings: RunOptions, progress: Progress) -> Iterator[Cluster]:
-    """Worker processes with --workers; otherwise one worker on this process's threads."""
+def local(settings: RunOptions, progress: Progress, port: int = 0) -> Iterator[Cluster]:
+    """`port` is for the dashboard of a cluster of threads; 0 takes a free one."""
     resources = expected_resources(settings)
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(dask.config.set(dask_settings(bool(settings.performance_report))))
-        stack.enter_context(silenced())
-        with passing_scratch():
-            servers = stack.enter_context(_servers(0 if settings.workers else resources.threads))
-        supervisor = None
-        if settings.workers:
-            supervisor = stack.enter_context(_supervisor(servers.scheduler_address, resources))
-        client = stack.enter_context(distributed.Client(servers, set_as_default=False))
-        servers.scheduler.http_application.add_application(_DashboardOnDemand(servers.scheduler))
-        client.get_task_stream(start=0, stop=0)  # Records tasks for a dashboard opened later.
-        progress.note(f"Dashboard: {servers.dashboard_link}")
-        cluster = _LocalCluster(client, resources, progress)
-        cluster.supervisor = supervisor
-        _await_workers(cluster, settings.workers or 1)
-        yield cluster
-
-
-def _servers(threads: int) -> distributed.LocalCluster:
-    return distributed.LocalCluster(
-        n_workers=min(threads, 1),
-        threads_per_worker=max(threads, 1),
-        processes=False,
-        memory_limit=None,
-        silence_logs=False,
-        scheduler_kwargs={"dashboard": False},
-        dashboard_address="127.0.0.1:0",
-        **on_loopback(),
-    )
+    profile = {"distributed.worker.profile.enabled": bool(settings.performance_report)}
+    with dask.config.set(SETTINGS | profile), silenced():
+        servers = _processes(resources) if settings.workers else _threads(resources, port)
+        with (
+            servers as (address, security),
+            Client(address, security=security, set_as_default=False) as client,
+        ):
+            client.get_task_stream(start=0, stop=0)  # Records tasks for a dashboard opened later.
+            yield Cluster(client, resources, progress)
 
 
 @contextlib.contextmanager
-def _supervisor(address: str, resources: Resources) -> Iterator[subprocess.Popen]:
-    """It ends, with its workers, when its stdin closes: so also when this process is killed."""
-    orders = [address, resources.threads, resources.memory, sys.path]
-    config = {"DASK_INTERNAL_INHERIT_CONFIG": dask.config.serialize(dask.config.config)}
-    with subprocess.Popen(
-        [sys.executable, "-P", "-c", _BOOT, json.dumps(orders)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        env={**os.environ, **_ONE_THREAD, **config},
-        start_new_session=True,  # Ctrl-C is for the client, which stops the workers in order.
-    ) as process:
-        yield process
+def _threads(resources: Resources, port: int) -> Iterator[tuple[str, Security]]:
+    workers = {"n_workers": 1, "threads_per_worker": resources.threads, "memory_limit": None}
+    # Dask's servers make folders as they start, and put them on sys.path. outsift never uses
+    # them, and removing them at once leaves nothing behind if this process is killed.
+    with tempfile.TemporaryDirectory(prefix="outsift-") as scratch:
+        try:
+            with dask.config.set({"temporary-directory": scratch}):
+                cluster = local_cluster(port, processes=False, **workers)
+        finally:
+            sys.path[:] = [path for path in sys.path if not path.startswith(scratch)]
+    with cluster:
+        yield cluster.scheduler_address, cluster.security
 
 
-_BOOT = """
-import json, sys
-*orders, sys.path = json.loads(sys.argv[1])
-from outsift.engine.cluster.supervisor import supervise
-supervise(*orders)
-"""
-
-
-def _await_workers(cluster: _LocalCluster, count: int) -> None:
-    """Or the first to arrive would be handed all of the first stage."""
-    while len(cluster.client.nthreads()) < count:
-        cluster.without_workers()
-        time.sleep(0.01)
-
-
-class _DashboardOnDemand(Application):
-    """Loads the dashboard on its first request: Bokeh takes longer to load than the cluster."""
-
-    def __init__(self, scheduler: distributed.Scheduler) -> None:
-        super().__init__()
-        self._scheduler: Any = scheduler
-
-    def find_handler(self, request: Any, **kwargs: Any) -> Any:
-        scheduler, self._scheduler = self._scheduler, None
-        if scheduler:
-            from distributed.dashboard.scheduler import connect
-
-            # This adds an application after this one, which is asked next.
-            connect(scheduler.http_application, scheduler.http_server, scheduler)
-        return super().find_handler(request, **kwargs)
+@contextlib.contextmanager
+def _processes(resources: Resources) -> Iterator[tuple[str, Security]]:
+    workers = {
+        "n_workers": resources.threads,
+        "threads_per_worker": 1,
+        "memory_limit": resources.memory,
+    }
+    method = {"worker": {"multiprocessing-method": host.START_METHOD}}
+    config = dask.config.merge(dask.config.get("distributed"), method)
+    parent = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR else None
+    with (
+        tempfile.TemporaryDirectory(None, "outsift-", parent, True) as scratch,
+        tempfile.TemporaryFile("w+", errors="replace") as log,
+        subprocess.Popen(
+            [sys.executable, "-P", "-c", f"import {host.__name__} as host; host.main()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            bufsize=0,
+            env={**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            start_new_session=True,  # Ctrl-C is for the client, which stops the workers in order.
+        ) as process,
+    ):
+        assert process.stdin and process.stdout
+        try:
+            with contextlib.suppress(BrokenPipeError):
+                pickle.dump((scratch, config, workers), process.stdin)
+            if not (reply := process.stdout.read()):
+                process.wait()
+                log.seek(0)
+                cause = log.read().strip().rpartition("\n")[2] or "they were killed"
+                raise ChildProcessError(f"The workers failed to start ({cause}). {RESUME}")
+            yield pickle.loads(reply)
+        finally:
+            with contextlib.suppress(BrokenPipeError):
+                process.stdin.write(b"\n")

@@ -1,22 +1,17 @@
-"""The worker's side of a task: check that this worker can do the job, do it, and report back.
-
-A call travels as bytes that make the call when they are unpickled. So the scheduler needs no
-outsift, and a worker that lacks it fails one task instead of choking on the message.
-"""
+"""The worker's side of a task: check that this worker can do the job, do it, and report back."""
 
 import contextlib
 import logging
-import pickle
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
-import cloudpickle
 import distributed
 
-from outsift import __version__
-from outsift.engine.cluster.access import Access, UnfitWorkerError
+import outsift
+from outsift.engine.cluster.access import Access, fault
 from outsift.engine.threads import libraries_on_one_thread
 from outsift.storage.errors import DamagedRunError, InputError
 
@@ -25,59 +20,42 @@ _running: Counter[str] = Counter()  # tasks in this process, by batch
 _stopped: set[str] = set()
 
 
-class _Parcel:
-    def __init__(self, call: bytes) -> None:
-        self.call = call
-
-    def __reduce__(self) -> tuple:
-        return answer, (__version__, self.call)
+class UnfitWorkerError(Exception):
+    """Its message completes the sentence "A worker ..."."""
 
 
-def pack(function: Callable[..., Any], *args: Any) -> bytes:
-    """Bytes for `pickle.loads` on a worker, which returns bytes for `unpack`."""
-    return pickle.dumps(_Parcel(cloudpickle.dumps((function, args))))
+@dataclass(frozen=True)
+class Terms:
+    """What the tasks of one graph have in common."""
+
+    version: str  # of the client's outsift
+    access: Access | None
+    topic: str  # of the events that carry notices to the client
+    batch: str  # the graph's name
 
 
-def unpack(reply: bytes) -> Any:
-    """The call's result, or its error raised again."""
-    kind, value = pickle.loads(reply)
-    if kind == "version":
-        raise UnfitWorkerError(
-            f"has outsift {value}, and this is {__version__}. Install one version throughout."
-        )
-    if kind == "error":
-        raise value
-    return value
+def work(terms: Terms, task: Callable[[], Any]) -> Any:
+    """The task's result. An error whose message says it all is returned, not raised.
 
-
-def answer(version: str, call: bytes) -> bytes:
-    """Other versions of outsift call this, so its name, arguments and first reply must stay."""
-    if version != __version__:
-        return pickle.dumps(("version", __version__))
-    function, args = pickle.loads(call)
+    Raised, it would fill the worker's log with tracebacks.
+    """
+    # This worker may have joined after the first check.
+    reason = version_fault(outsift.__version__, terms.version)
+    if terms.access and not reason:
+        reason = fault(terms.access)
+    if reason:
+        return UnfitWorkerError(reason)
     try:
-        return cloudpickle.dumps(("result", function(*args)))
-    except (InputError, DamagedRunError, OSError, UnfitWorkerError) as error:
-        # Their message says it all. Raised, they would fill the worker's log with tracebacks.
-        return cloudpickle.dumps(("error", error))
+        with _counted(terms.batch), libraries_on_one_thread(), _forwarding_notices(terms.topic):
+            return None if terms.batch in _stopped else task()
+    except (InputError, DamagedRunError, OSError) as error:
+        return error
 
 
-def perform(access: Access | None, topic: str, batch: str, task: Callable[[], Any]) -> Any:
-    with _changed:
-        if batch in _stopped:
-            return None
-        _running[batch] += 1
-    try:
-        if access:
-            access.require()  # This worker may have joined after the first check.
-        with libraries_on_one_thread(), _forwarding_notices(topic):
-            return task()
-    finally:
-        with _changed:
-            _running[batch] -= 1
-            if not _running[batch]:
-                del _running[batch]
-            _changed.notify_all()
+def version_fault(theirs: str, ours: str) -> str | None:
+    if theirs == ours:
+        return None
+    return f"has outsift {theirs}, and this is {ours}. Install one version throughout."
 
 
 def stop(batch: str, seconds: float) -> None:
@@ -88,7 +66,22 @@ def stop(batch: str, seconds: float) -> None:
 
 
 @contextlib.contextmanager
+def _counted(batch: str) -> Iterator[None]:
+    with _changed:
+        _running[batch] += 1
+    try:
+        yield
+    finally:
+        with _changed:
+            _running[batch] -= 1
+            if not _running[batch]:
+                del _running[batch]
+            _changed.notify_all()
+
+
+@contextlib.contextmanager
 def _forwarding_notices(topic: str) -> Iterator[None]:
+    """Dask's `forward_logging` would send every job's notices, and outlast a killed client."""
     thread, logger = threading.get_ident(), logging.getLogger("outsift")
 
     def forward(record: logging.LogRecord) -> bool:

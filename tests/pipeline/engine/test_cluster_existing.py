@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import threadpoolctl
-from clusters import OPTIONS, Cluster, detect
+from clusters import OPTIONS, Cluster, detect, results
 
 import outsift
 from outsift.engine.cluster.access import Access
@@ -52,13 +52,6 @@ def executor(cluster):
         yield executor
 
 
-def results(executor, *calls):
-    found, batch = [], f"test-0{os.urandom(4).hex()}"
-    graph = {(batch, number): (call,) for number, call in enumerate(calls)}
-    executor.run("test", graph, lambda key, result: found.append(result))
-    return found
-
-
 def test_two_jobs_share_a_scheduler(cluster, table, tmp_path):
     ways = {"a": {"scheduler": cluster.address}, "b": {"scheduler_file": cluster.file}}
     with ThreadPoolExecutor() as pool:
@@ -87,6 +80,36 @@ def test_the_callers_client_computes_a_dask_table_and_stays_open(cluster, table,
     table.assert_result(run.store.url)
     for stage in (stage["stage"] for stage in run.summary["stages"] if stage["tasks"]):
         assert ("outsift", stage) in spans and stage in bars
+
+
+@pytest.mark.parametrize("spread", [False, True])
+def test_detect_finishes_inside_tasks_that_fill_every_thread(cluster, table, tmp_path, spread):
+    options = {**OPTIONS, "scheduler": cluster.address} if spread else OPTIONS
+    path, meeting = table.path, tmp_path / "meeting"
+    meeting.mkdir()
+
+    def job(store):
+        (meeting / store.name).touch()
+        while len(os.listdir(meeting)) < 2:
+            time.sleep(0.01)
+        return outsift.detect(path, store, quiet=True, **options).summary["threads"]
+
+    stores = [tmp_path / "a", tmp_path / "b"]
+    with distributed.Client(cluster.address) as client:
+        threads = [future.result(120) for future in client.map(job, stores)]
+    assert threads == [2 if spread else 1] * 2
+    for store in stores:
+        table.assert_result(store)
+
+
+@pytest.mark.parametrize(
+    ("options", "values", "shown"),
+    [({}, 0, False), ({}, 10**10, True), ({"dashboard": True, "quiet": True}, 0, True)],
+)
+def test_the_link_is_given_to_a_long_run_or_on_request(cluster, capsys, options, values, shown):
+    settings = Settings(scheduler=cluster.address, **options)
+    with executor_for(settings, values, Progress(settings.quiet)) as executor:
+        assert (executor.client.dashboard_link in capsys.readouterr().err) == shown
 
 
 @needs_private
@@ -178,30 +201,34 @@ def test_workers_come_and_go(table, tmp_path):
         with job() as run:
             run.until(lambda: "has no workers; waiting" in run.err)
             worker = cluster.add_worker()
-            with run.held_in("scan", store):
+            with run.held_in(1, store):
                 worker.kill()
-                worker = cluster.add_worker(*OTHER_VERSION)
+            run.until(lambda: "No workers are left" in run.err)
+            worker = cluster.add_worker(*OTHER_VERSION)
             assert "A worker has outsift 0.0.1" in run.ends_with(1).err
-        assert clusters.has_reached("scan", store)
+        assert clusters.has_reached(1, store)
 
         refused = partial(outsift.detect, table.path, tmp_path / "x", scheduler=cluster.address)
         with pytest.raises(outsift.InputError, match=r"Worker tcp.* has outsift 0.0.1"):
             refused()
         with pytest.raises(outsift.InputError, match="The scheduler cannot run outsift"):
             outsift.detect(dask.array.ones((99, 2)), tmp_path / "x", scheduler=cluster.address)
-        worker.kill()
-        worker = cluster.add_worker(**clusters.without("outsift", tmp_path))
+        with executor_for(Settings(scheduler=cluster.address), 0, Progress(quiet=True)) as late:
+            worker.kill()
+            worker = cluster.add_worker(**clusters.without("outsift", tmp_path))
+            with pytest.raises(ChildProcessError, match="A worker cannot run outsift"):
+                results(late, int)
         with pytest.raises(outsift.InputError, match="No module named 'outsift'"):
             refused()
         worker.kill()
 
         worker = cluster.add_worker()
         with job() as run:
-            with run.held_in("grid", store):
+            with run.held_in(4, store):
                 run.terminate()
             assert "Stopped by SIGTERM" in run.ends_with(1).err
         with job() as run:
-            with run.held_in("filter", store):
+            with run.held_in(7, store):
                 cluster.add_worker()
                 worker.kill()
             run.ends_with(0)
@@ -225,7 +252,7 @@ def test_tls_from_dasks_configuration_and_a_lost_scheduler(table, tmp_path):
         environment = {"DASK_CONFIG": str(config), "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3"}
         words = ("--scheduler-file", cluster.file)
         with detect(table.path, store, tmp_path, *words, **environment) as run:
-            with run.held_in("scan", store):
+            with run.held_in(1, store):
                 cluster.scheduler.kill()
             assert "Lost the scheduler" in run.ends_with(1).err
 

@@ -6,16 +6,17 @@ import re
 import signal
 import socket
 import sys
-import urllib.request
+import tempfile
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 
 import clusters
 import dask.config
 import numpy as np
 import psutil
 import pytest
-from clusters import Process, detect, is_gone, wait_for
+from clusters import Process, detect, is_gone, results, wait_for
 
 import outsift
 from outsift.engine.execution import executor_for
@@ -34,8 +35,8 @@ def test_a_run_stays_on_loopback_and_outlives_its_workers(table, tmp_path):
         with suppress(OSError):  # Dask's usual port; it is just as busy if another has it.
             stack.enter_context(socket.create_server(("127.0.0.1", 8787)))
         run = stack.enter_context(detect(table.path, store, tmp_path, "--workers", 2, "--json"))
-        with run.held_in("partition", store):
-            _, _, *workers = family = run.family()
+        with run.held_in(3, store):
+            family, workers = run.family(), run.workers()
             clusters.assert_loopback_only(family, at_least=6)
             for worker in workers:
                 worker.kill()
@@ -43,12 +44,13 @@ def test_a_run_stays_on_loopback_and_outlives_its_workers(table, tmp_path):
     table.assert_result(store)
     assert len(workers) == 2 and json.loads(run.out)["counts"]["flagged"] == 50
     assert all(re.match(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d \w", s) for s in run.err.splitlines())
-    assert all(map(is_gone, family)) and not os.listdir(tmp_path / "tmp")
+    wait_for(lambda: all(map(is_gone, family)))
+    assert not os.listdir(tmp_path / "tmp")
 
 
 def test_a_stopped_or_killed_client_leaves_nothing_and_resumes(table, tmp_path):
     store = tmp_path / "run.zarr"
-    for stage, stop, code in (("scan", signal.SIGTERM, 1), ("probe", signal.SIGKILL, -9)):
+    for stage, stop, code in ((1, signal.SIGTERM, 1), (5, signal.SIGKILL, -9)):
         with detect(table.path, store, tmp_path, "--workers", 2) as run:
             with run.held_in(stage, store):
                 family = run.family()
@@ -74,31 +76,47 @@ def test_a_script_needs_no_main_guard_and_keeps_its_environment(table, tmp_path)
         assert (script.ends_with(0).out, script.err) == ("once\n", "")
 
 
-def test_workers_that_outgrow_their_memory_are_explained():
+def test_no_one_else_gets_in_and_the_faults_of_workers_are_explained(tmp_path, monkeypatch):
+    """One cluster serves for all three, since it is slow to start."""
+
     def swell():
         held = np.ones(700_000_000, np.uint8)
         signal.pause()
         return held
 
+    def kill_host():
+        psutil.Process().parent().parent().kill()
+        signal.pause()
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     settings = Settings(workers=1, memory_limit="600MB")
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 1}),
         executor_for(settings, 0, Progress(quiet=True)) as cluster,
-        pytest.raises(ChildProcessError, match=r"stage grid .* lack of memory"),
     ):
-        cluster.run("grid", {("grid-0", 0): (swell,)}, print)
+        clusters.assert_only_the_key_admits(cluster.client, servers=3)
+        family = psutil.Process().children(recursive=True)
+        scratch = Path(*cluster.client.run(dask.config.get, "temporary-directory").values())
+        assert scratch.stat().st_mode & 0o077 == 0
+        exposed = [word for p in family for word in (*p.cmdline(), *p.environ().values())]
+        assert cluster.client.security.tls_client_key.split()[3] not in "".join(exposed)
+
+        with pytest.raises(ChildProcessError, match=r"stage grid .* lack of memory"):
+            results(cluster, swell, stage="grid")
+        family = psutil.Process().children(recursive=True)
+        with pytest.raises(ConnectionError, match="Lost the scheduler"):
+            results(cluster, kill_host)
+    wait_for(lambda: all(map(is_gone, family)))
+    assert not scratch.exists()
 
 
-def test_a_killed_supervisor_ends_the_run():
-    def kill_supervisor():
-        os.kill(os.getppid(), signal.SIGKILL)
-        signal.pause()
-
+def test_workers_that_cannot_start_are_explained():
     with (
-        executor_for(Settings(workers=1), 0, Progress(quiet=True)) as cluster,
-        pytest.raises(ChildProcessError, match="were killed"),
+        dask.config.set({"distributed.worker.preload": ["raise ValueError('no licence')"]}),
+        pytest.raises(ChildProcessError, match="failed to start"),
+        executor_for(Settings(workers=1), 0, Progress(quiet=True)),
     ):
-        cluster.run("grid", {("grid-0", 0): (kill_supervisor,)}, print)
+        pass
 
 
 def test_a_stage_reaches_sixteen_workers_at_once(tmp_path):
@@ -109,26 +127,16 @@ def test_a_stage_reaches_sixteen_workers_at_once(tmp_path):
     with executor_for(Settings(workers=16), 0, Progress(quiet=True)) as cluster:
         for count in (16, 50):  # Dask assigns few tasks straight away, and queues many.
             (folder := tmp_path / str(count)).mkdir()
-            graph = {(f"meet-{count}", n): (partial(meet, folder),) for n in range(count)}
-            cluster.run("meet", graph, lambda key, result: None)
-
-
-def test_a_large_input_gets_a_dashboard_on_loopback(capsys):
-    before = clusters.listeners([psutil.Process()])
-    with executor_for(Settings(), 10**10, Progress(quiet=False)):
-        link = re.search(r"Dashboard: (http://127.0.0.1:\d+/status)", capsys.readouterr().err)[1]
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        assert b"Bokeh" in direct.open(link).read()
-        clusters.assert_loopback_only([psutil.Process()], at_least=4)
-    assert clusters.listeners([psutil.Process()]) == before
+            assert results(cluster, *[partial(meet, folder)] * count) == [True] * count
 
 
 def test_the_performance_report_names_the_stages(table, tmp_path):
     report, store = tmp_path / "report.html", tmp_path / "run.zarr"
     with pytest.raises(outsift.InputError, match="Cannot write the performance report"):
         outsift.detect(table.path, store, performance_report=tmp_path / "no" / "report.html")
-    outsift.detect(table.path, store, performance_report=report, **clusters.OPTIONS)
-    assert all(stage in report.read_text() for stage in ("partition", "probe-answer"))
+    run = outsift.detect(table.path, store, performance_report=report, **clusters.OPTIONS)
+    page, stages = report.read_text(), [s["stage"] for s in run.summary["stages"] if s["tasks"]]
+    assert len(stages) > 5 and all(f"{stage}-0" in page for stage in stages)
     table.assert_result(store)
 
 
