@@ -1,5 +1,8 @@
 """Options that say how to read the input. `outsift.settings` explains the metadata."""
 
+import re
+import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 
@@ -23,6 +26,13 @@ class ReadOptions:
         default=None,
         metadata={"help": "CSV: one character, or 'tab' or 'space'.  [default: detected]"},
     )
+    quote: str | None = field(
+        default=None,
+        metadata={
+            "help": "CSV: the quotes around cells.  [default: detected]",
+            "choices": ("double", "single", "none"),
+        },
+    )
     decimal: str | None = field(
         default=None,
         metadata={"help": "CSV: decimal mark.  [default: detected]", "choices": (".", ",")},
@@ -37,5 +47,30 @@ class ReadOptions:
     )
     missing: tuple[str, ...] | None = field(
         default=None,
-        metadata={"help": "CSV: words that mean a missing value, besides NA, null and the like."},
+        metadata={"help": "Numbers or words that mean a missing value, besides NA and the like."},
     )
+
+    @property
+    def missing_numbers(self) -> tuple[float, ...]:
+        return numbers_among(self.missing or ())
+
+
+def numbers_among(words: Iterable[str]) -> tuple[float, ...]:
+    number = r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf)"
+    return tuple(float(word) for word in words if re.fullmatch(number, word.strip(), re.I))
+
+
+def pasteable(flag: str, *values: str) -> str:
+    """An option as it can be pasted into a shell, such as --exclude 'Postal Code'.
+
+    Control characters are spelled out in the shell's $'...' form, so none reaches the terminal.
+    """
+    text = ",".join(values)
+    joint = "=" if text.startswith("-") else " "
+    if text.isprintable():
+        return flag + joint + shlex.quote(text)
+    codes = (
+        c if c.isprintable() and c not in "'\\" else "".join(f"\\x{b:02x}" for b in c.encode())
+        for c in text
+    )
+    return f"{flag}{joint}$'{''.join(codes)}'"

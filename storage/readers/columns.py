@@ -3,13 +3,13 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from outsift.storage.errors import InputError
-from outsift.storage.options import ReadOptions
+from outsift.storage.options import ReadOptions, pasteable
 
 MAX_COLUMNS = 2_000
 # Field metadata by which a spooled DataFrame sets a Column's reason or problem.
@@ -18,6 +18,20 @@ PROBLEM_KEY = b"outsift.problem"
 
 # Values alone cannot tell a row number from a measurement such as x = 1..100, so names decide.
 ROW_NUMBER_NAME = re.compile(r"unnamed: 0(\.\d+)?|index|level_0|row[ _.]?(names?|id|number)?", re.I)
+# These are matched against a name in small letters, with one space between its words.
+_THING = (
+    "account|case|client|customer|device|flight|geo|invoice|item|member|object|order|part|phone|"
+    "product|record|serial|session|site|store|ticket|transaction|user"
+)
+_CODE = "(area|bar|geo|post|postal|zip)?code|ean|fips|isbn|phone|plz|sku|ssn|upc|zip"
+ID_NAME = re.compile(rf"(.* )?(id|uid|pk|({_THING}) ?(id|key|no|nr|num|number))( \d+)?|id .*")
+CODE_NAME = re.compile(rf"(.* )?(?<!\bof )({_CODE})( \d+)?")  # But not "lines of code".
+
+TIMES = "dates or times"
+CODES = "codes"
+MIXED = "text, with some numbers"
+NEARLY_EMPTY = "nearly empty"
+_LAST_RESORT = (CODES, MIXED, NEARLY_EMPTY)  # Scored only in a table that has nothing else.
 
 
 @dataclass
@@ -33,9 +47,17 @@ def label_reason(name: str, whole_numbers: bool) -> str:
     """Why a numeric column of this name labels rows rather than measures them, if it does."""
     if name.startswith("outsift_"):
         return "added by outsift"
-    if whole_numbers and ROW_NUMBER_NAME.fullmatch(name):
+    if not whole_numbers:
+        return ""
+    if ROW_NUMBER_NAME.fullmatch(name):
         return "row numbers"
-    return "id" if whole_numbers and name.lower() == "id" else ""
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", name)).lower()
+    return "id" if ID_NAME.fullmatch(words) else CODES if CODE_NAME.fullmatch(words) else ""
+
+
+def sparse_reason(filled: int, rows: int) -> str:
+    """Why a column with so many values in so many rows is not scored, if it has too few."""
+    return "" if 100 * filled >= rows else NEARLY_EMPTY if filled else "empty"
 
 
 def typed_column(name: str, kind: pa.DataType) -> Column:
@@ -44,11 +66,12 @@ def typed_column(name: str, kind: pa.DataType) -> Column:
     if types.is_dictionary(kind):
         return Column(name, "categories", typed_column(name, kind.value_type).scorable)
     if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
-        return Column(name, label_reason(name, types.is_integer(kind)))
+        whole = types.is_integer(kind) or (types.is_decimal(kind) and kind.scale <= 0)
+        return Column(name, label_reason(name, whole))
     if types.is_boolean(kind):
         return Column(name, "true/false")
     if types.is_temporal(kind):
-        return Column(name, "dates or times", not types.is_interval(kind))
+        return Column(name, TIMES, not types.is_interval(kind))
     if types.is_null(kind):
         return Column(name, "empty", False)
     if types.is_nested(kind):
@@ -80,7 +103,8 @@ def _merge_field(found: dict[str, pa.Field], paths: list[str]) -> tuple[pa.Field
         example = {str(f.type): path for path, f in found.items()}
         kinds = " but ".join(f"{kind} in {path}" for kind, path in example.items())
         column.problem = (
-            f"Column {first.name!r} is {kinds}. Give it one type, or leave it out with --exclude."
+            f"Column {first.name!r} is {kinds}. Give it one type, or leave it out with "
+            + pasteable("--exclude", first.name)
         )
     for marks in (f.metadata for f in found.values() if f.metadata):
         if REASON_KEY in marks:
@@ -96,9 +120,11 @@ def choose(
 ) -> tuple[list[str], dict[str, str]]:
     """The names to score, and the reason for leaving out each of the others."""
     by_name = {column.name: column for column in columns}
+    options = _with_whole_names(options, by_name)
     _check_names(by_name, options, where)
-    ignored = {c.name: reason for c in columns if (reason := reason_left_out(c, options))}
-    scored = list(options.columns or (name for name in by_name if name not in ignored))
+    scored = scored_names(columns, options)
+    left_out = by_name.keys() - scored
+    ignored = {c.name: reason_left_out(c, options) for c in columns if c.name in left_out}
     if not scored:
         found = _shorten([f"{name!r} ({reason})" for name, reason in ignored.items()])
         raise InputError(
@@ -116,6 +142,33 @@ def choose(
         if path := by_name[name].absent_from:
             raise InputError(f"{path} lacks the {flag} column {name!r}.")
     return scored, ignored
+
+
+def scored_names(columns: Sequence[Column], options: ReadOptions) -> list[str]:
+    """Those of --columns, or else the measurements, or else whatever else has numbers."""
+    options = _with_whole_names(options, {column.name for column in columns})
+    if options.columns:
+        return list(options.columns)
+    reasons = {column.name: reason_left_out(column, options) for column in columns}
+    measurements = [name for name, reason in reasons.items() if not reason]
+    return measurements or [n for n, reason in reasons.items() if reason.startswith(_LAST_RESORT)]
+
+
+def _with_whole_names(options: ReadOptions, known: Collection[str]) -> ReadOptions:
+    """The command line splits at every comma, also inside a name such as 'Price, net'."""
+
+    def joined(parts: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if not parts or all(part in known for part in parts):
+            return parts
+        names, start = [], 0
+        while start < len(parts):
+            stops = range(min(start + 10, len(parts)), start, -1)
+            stop = next((n for n in stops if ",".join(parts[start:n]) in known), start + 1)
+            names.append(",".join(parts[start:stop]))
+            start = stop
+        return tuple(names)
+
+    return replace(options, columns=joined(options.columns), exclude=joined(options.exclude))
 
 
 def reason_left_out(column: Column, options: ReadOptions) -> str:
@@ -157,7 +210,7 @@ def _check_scorable(column: Column, where: str) -> None:
     if column.absent_from:
         raise InputError(
             f"{column.absent_from} lacks the column {column.name!r}, which other files have. "
-            "Leave out that file, or the column with --exclude."
+            f"Leave out that file, or the column with {pasteable('--exclude', column.name)}"
         )
     if column.problem:
         raise InputError(column.problem)

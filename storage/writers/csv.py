@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from outsift.storage.readers.convert import one_text
-from outsift.storage.readers.csv.numbers import HEADER_KEY, number_pattern
+from outsift.storage.readers.csv.numbers import number_pattern
+from outsift.storage.readers.csv.values import HEADER_KEY
 
 TEXT = pa.large_string()
 FORMULA = r"^(?:[ \n]*[-=+@]|[\t\r])"

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from outsift.storage.errors import InputError
-from outsift.storage.readers.csv.numbers import SCORED_KEY, spelling_of, to_floats
 from outsift.storage.readers.files import absolute, create_file, suffixes
 from outsift.storage.readers.listing import FORMATS
 from outsift.storage.readers.parquet import restore_metadata
 from outsift.storage.writers.csv import CsvWriter
+from outsift.storage.writers.retype import with_numbers
 
 ROW_GROUP_ROWS = 1 << 20
 ROW_GROUP_BYTES = 64 << 20
@@ -74,22 +74,10 @@ def _compressed(file: IO[bytes], codec: str | None) -> Any:
 
 
 def _write_parquet(file: IO[bytes], tables: Iterable[pa.Table]) -> Written:
-    groups = _row_groups(map(_scored_as_numbers, tables))
+    groups = _row_groups(with_numbers(tables))
     first = next(groups)
     with pq.ParquetWriter(file, restore_metadata(first.schema), **_encodings(first)) as writer:
         return Written(_write_behind(writer.write_table, chain([first], groups)))
-
-
-def _scored_as_numbers(table: pa.Table) -> pa.Table:
-    """Turn the scored columns of CSV records into the values that were scored.
-
-    Other columns stay text: a later row might not convert, and a file has only one schema.
-    """
-    for index, field in enumerate(table.schema):
-        if SCORED_KEY in (field.metadata or ()):
-            values = to_floats(table[index], *spelling_of(field))
-            table = table.set_column(index, field.name, values)
-    return table
 
 
 def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

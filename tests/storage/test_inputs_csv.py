@@ -104,14 +104,13 @@ def test_spellings_of_numbers(save, cells, values):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('x,y\n"1,234",1\n"2,500",2\n', "'1,234' in data row 1.*--decimal"),
-        ("x;y\n1.234;1\n2.500;2\n", "'1.234' in data row 1.*--decimal"),
-        ("x;y\n" + "1;2\n" * 2000 + "1.234;2\n", "'1.234' in data row 2,001.*--decimal"),
+        ('x,y\n"1,234",1\n"2,500",2\n', "line 2: column 'x' has '1,234'.*--decimal"),
+        ("x;y\n1.234;1\n2.500;2\n", "line 2: column 'x' has '1.234'.*--decimal"),
+        ("x;y\n" + "1;2\n" * 2000 + "1.234;2\n", "line 2,002: .*'1.234'.*--decimal"),
         ("x\n1,5\n2,5\n", "one number or two"),
         ("x;y\n1,5;512\n2,5;3,287\n", "3,287.*--decimal"),
-        ("x,y\n1,oops\n2,3\n4,5\n", "column 'y' has 'oops' in data row 1,"),
-        ("x,y\n1,2\n3,4\n5,6,7\n8,9\n1,2\n", "data row 3 has 3 cells"),
-        ('x,t\n1,a\n2,"b\n3,c\n', "quote is never closed"),
+        ("x,y\n1,2\n3,4\n5,6,7\n8,9\n1,2\n", "line 4: the row has 3 cells"),
+        ('x,t\n1,a\n2,"b\n3,c\n', "line 3: a quote is never closed"),
         ("x,t\n1," + "a" * 3_000_000 + "\n2,b\n", "longer than 1 MiB"),
         ("1" * 3_000_000, "longer than 1 MiB"),
         (",".join(["1.5"] * 2001) + "\n", "limit is 2,000"),
@@ -126,11 +125,10 @@ def test_refusals_name_the_cause(save, text, message):
         numbers(opened(save(text)))
 
 
-def test_a_late_stray_word_is_located_from_the_middle_of_a_file(save):
-    path = save("x,y\n" + "1,2\n" * 899_999 + "1,oops\n" + "1,2\n" * 1000)
-    with pytest.raises(InputError, match=r"t\.csv: column 'y' has 'oops' in data row 900,000"):
+def test_a_late_bad_row_is_located_from_the_middle_of_a_file(save):
+    path = save("x,y\r\n" + "1,2\r\n" * 599_999 + "1,2,3\r\n" + "1,2\r\n" * 1000)
+    with pytest.raises(InputError, match=r"t\.csv, line 600,001: the row has 3 cells"):
         list(opened(path).parts(200_000)[-1].numbers(1000))
-    assert len(numbers(opened(path, exclude=("y",)))) == 901_000
 
 
 def test_records_keep_their_text_and_typed_loses_nothing(save):
@@ -190,7 +188,7 @@ def test_files_are_matched_by_column_name(save, tmp_path):
 def test_cuts_never_fall_inside_quotes(save, cells, rows, size):
     pick = random.Random(0).choice
     text = "x,t\n" + "".join(f"{n},{pick(cells)}\n" for n in range(rows))
-    source = opened(save(text), delimiter=",")
+    source = opened(save(text), delimiter=",", quote="double")
     assert len(source.parts(size)) > 3
     assert numbers(source, size)[:, 0].tolist() == list(range(rows))
     expected = [row[1] for row in csv.reader(io.StringIO(text, newline=""))][1:]
@@ -222,21 +220,79 @@ def test_flights(shared):
     assert len(opened(shared / "flights.csv.gz").columns) == 14
 
 
-@pytest.mark.parametrize("rows", [20, 1000])  # in several pieces, and in one
+def test_a_closing_row_of_totals_is_a_row_like_any_other(save):
+    body = "".join(f"firm {n},{n}\n" for n in range(1, 101))
+    assert numbers(opened(save(f"name,sales\n{body}Total,5050")))[-1] == 5050
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("lines", [3, 400])
+def test_quoted_lines_do_not_hide_the_delimiter(save, delimiter, lines):
+    comment = '"' + "\n".join(['say ""hi"", then; go'] * lines) + '"'
+    rows = [["qty", "comment", "price"], *([str(n), comment, str(2 * n)] for n in range(120))]
+    source = opened(save("".join(delimiter.join(row) + "\n" for row in rows)))
+    assert numbers(source).tolist() == [[n, 2 * n] for n in range(120)]
+
+
 @pytest.mark.parametrize(
-    ("last", "expected"),
+    ("text", "cells"),
     [
-        ("Total,5050,0.5", [np.nan, np.nan]),
-        ('"Grand total:",5051,0.5\r\n', [np.nan, np.nan]),
-        ("Total,700,0.5", [700, 0.5]),
-        ("Total,7,1", [7, 1]),
-        ("Shell,5050,0.5", [5050, 0.5]),
+        ("x,t\n1,'a, b'\n2,'c'\n3,'d, e'\n", ["a, b", "c", "d, e"]),
+        ('x,t\n1,"a \\"b\\", c"\n2,"d"\n3,"e"\n', ['a "b", c', "d", "e"]),
+        ('x,t\n1,"C:\\a\\"\n2,"d"\n3,"e"\n', ["C:\\a\\", "d", "e"]),
+        ('x,t\n1,"He said, ""hi"""\n2,  b\n3, c\n', ['He said, "hi"', "  b", " c"]),
+        ('x\tt\n1\tHe said, "hi"\n2\t  b\n3\t c\n', ['He said, "hi"', "  b", " c"]),
+        ('x,t\n1,"1 Main St\nSalem, OR"\n2,b\n3,c\n', ["1 Main St\nSalem, OR", "b", "c"]),
     ],
 )
-def test_a_closing_row_of_totals_is_kept_but_not_scored(tmp_path, rows, last, expected):
-    body = "".join(f"firm {n},{n},{int(n == 3)}\n" for n in range(1, 101))
-    (tmp_path / "t.csv").write_text(f"name,sales,late\n{body}{last}")
-    source = opened(tmp_path / "t.csv")
-    clean = [[n, n == 3] for n in range(1, 101)]
-    np.testing.assert_array_equal(numbers(source, rows), [*clean, expected])
-    assert len(records(source, rows)) == 101
+def test_text_cells_are_read_as_written(save, text, cells):
+    assert records(opened(save(text)))["t"].to_pylist() == cells
+
+
+@pytest.mark.parametrize(("first", "last"), [(3, 4), (3000, 3100), (10, None)])
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_stray_quote_cannot_swallow_rows(save, delimiter, first, last):
+    notes = {first: '"ditto', last: 'pipe 5"'}
+    rows = [("x", "y", "note"), *((n, n / 4, notes.get(n, "ok")) for n in range(5000))]
+    path = save("".join(delimiter.join(map(str, row)) + "\n" for row in rows))
+    with pytest.raises(InputError, match=f"line {first + 2:,}: a quote .*--quote none"):
+        numbers(opened(path))
+    source = opened(path, quote="none")
+    assert len(numbers(source)) == 5000
+    assert records(source)["note"][first].as_py() == '"ditto'
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("region,2021\na,3.14\nb,-3.3\n", ["2021"]),
+        ("region,2021,2020\na,3,5\nb,400,7\n", ["2021", "2020"]),
+        ("a,2021\nb,2019\nc,1998\n", ["1"]),
+    ],
+)
+def test_years_are_a_header_unless_years_follow(save, text, names):
+    assert opened(save(text)).columns == names
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_rows_are_cut_and_taken_as_the_csv_module_reads_them(save, monkeypatch, seed):
+    monkeypatch.setattr("outsift.storage.readers.csv.blocks.BLOCK_BYTES", 37 + seed)
+    pick = random.Random(seed).choice
+    cells = ['"a\nb,c"', '"\r\n"', '""', '5" x', '"q""\n,"""', '","', 'a""b', "", "#", " é"]
+    ends = ["\n", "\r\n", "\r", "\n\n", "\n  \n", "\n# checked\n"][: 1 + seed % 6]
+    text = "x,s,t\n" + "".join(f"{n},{pick(cells)},{pick(cells)}{pick(ends)}" for n in range(60))
+    expected = [row for row in csv.reader(io.StringIO(text, newline="")) if len(row) == 3][1:]
+    taken = []
+    for part in opened(save(text), delimiter=",").parts(2):
+        x = np.concatenate([np.empty((0, 1)), *part.numbers(7)])[:, 0]
+        for table in part.take(np.flatnonzero(x % 3 == 0)):
+            taken += [list(row.values()) for row in table.to_pylist()]
+    assert taken == expected[::3]
+
+
+def test_batches_of_long_text_are_sized_by_bytes(save):
+    path = save("x,t\n" + "".join(f"{n},{'word ' * 2000}\n" for n in range(4000)))
+    (part,) = opened(path).parts(1 << 20)
+    for tables in (part.records(1 << 20), part.take(np.arange(4000))):
+        sizes = [table.nbytes for table in tables]
+        assert sum(sizes) > 40e6 and max(sizes) < 20e6

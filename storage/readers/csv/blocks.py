@@ -1,16 +1,15 @@
 """Cutting CSV bytes between rows, never inside a quoted cell.
 
-Whether a position lies inside quotes can be decided by looking back from it. Take each unbroken
-run of quote characters:
+Take each unbroken run of quote characters:
 
 - an even run changes nothing: it is escaped quotes, or an empty cell;
 - an odd run that follows a delimiter or line break opens a cell if none is open, else closes it;
 - any other odd run either closes a cell or is a literal in an unquoted one, such as 5" pipe.
   Either way no cell is open after it, whatever came before.
 
-So the search ends at the nearest run of the last kind, usually in the same row. This lets a task
-start in the middle of a file. Where it finds MAX_ROW_BYTES without an odd run, it takes them to
-lie outside quotes. If they do not, the task before it ends in an open cell and refuses the file.
+A task that starts in the middle of a file therefore looks back only to a run of the last kind.
+Where it finds MAX_ROW_BYTES without an odd run, it takes them to lie outside quotes. If they do
+not, the task before it ends in an open cell and refuses the file.
 """
 
 import codecs
@@ -18,26 +17,29 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import IO
 
+import numpy as np
+
+from outsift.storage.compression import decompressed, suffixes
 from outsift.storage.errors import InputError
-from outsift.storage.readers.files import decompressed, open_file, suffixes
+from outsift.storage.fs import open_file
+from outsift.storage.readers.csv.dialect import MAX_ROW_BYTES, Dialect
 
-MAX_ROW_BYTES = 1 << 20
 BLOCK_BYTES = 1 << 20
+QUOTE_ADVICE = "If quotes are ordinary text in this file, give --quote none"
+TOO_LONG = f"a row is longer than {MAX_ROW_BYTES >> 20} MiB, or a quote is never closed"
 
 
-@dataclass(frozen=True)
-class Dialect:
-    delimiter: str = ","
-    quote: str = '"'
-    escape: str | None = None
-    padded: bool = False  # Spaces stand between a delimiter and an opening quote.
+class BadRow(ValueError):
+    """Its arguments are the offset of a row in its block, and what is wrong with the row."""
 
 
 def is_utf8(encoding: str) -> bool:
-    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+    try:
+        return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+    except LookupError:
+        raise InputError(f"Unknown --encoding {encoding!r}. Try cp1252.") from None
 
 
 @contextmanager
@@ -58,27 +60,22 @@ def open_text(path: str, encoding: str) -> Iterator[tuple[Callable[[int], bytes]
         ) from error
 
 
-def blocks(read: Callable[[int], bytes], size: float, dialect: Dialect) -> Iterator[bytes]:
-    """The next `size` bytes, which start at a row, in blocks of whole rows."""
-    rest = b""
+def blocks(
+    read: Callable[[int], bytes], size: float, dialect: Dialect, rest: bytes = b""
+) -> Iterator[bytes]:
+    """`rest` and the next `size` bytes, which together start at a row, in blocks of whole rows."""
     while size > 0 and (fresh := read(int(min(BLOCK_BYTES, size)))):
         size -= len(fresh)
-        data = rest + fresh
-        end, _ = last_row_end(data, dialect)
+        end, _ = last_row_end(data := rest + fresh, dialect)
         if end:
             yield data[:end]
         rest = data[end:]
         if len(rest) > MAX_ROW_BYTES:
-            raise too_long()
-    if rest and not last_row_end(rest + b"\n", dialect)[0]:
-        start = rest[:60].decode(errors="replace")
-        raise ValueError(f"a quote is never closed, or too late, in the row that starts {start!r}")
+            raise BadRow(0, f"{TOO_LONG}. {QUOTE_ADVICE}")
+    if rest and (end := last_row_end(rest + b"\n", dialect)[0]) <= len(rest):
+        raise BadRow(end, f"a quote is never closed, or too late. {QUOTE_ADVICE}")
     if rest:
         yield rest + b"\n"
-
-
-def too_long() -> ValueError:
-    return ValueError(f"a row is longer than {MAX_ROW_BYTES >> 20} MiB, or a quote is never closed")
 
 
 def row_start(file: IO[bytes], offset: int, first_row: int, dialect: Dialect) -> int:
@@ -87,12 +84,11 @@ def row_start(file: IO[bytes], offset: int, first_row: int, dialect: Dialect) ->
     while offset > first_row:
         start = max(offset - reach, first_row)
         file.seek(start)
-        window = file.read(offset - start)
-        if len(window) - _line_end(window, len(window)) > 2 * MAX_ROW_BYTES:
-            raise too_long()
-        end, certain = last_row_end(window, dialect)
+        end, certain = last_row_end(file.read(offset - start), dialect)
         if certain or start == first_row:
             return start + end
+        if not end and reach > 3 * MAX_ROW_BYTES:
+            raise ValueError(TOO_LONG)
         reach *= 4
     return first_row
 
@@ -102,38 +98,50 @@ def last_row_end(data: bytes, dialect: Dialect) -> tuple[int, bool]:
 
     Also returns whether the answer holds without that assumption.
     """
+    opened, closed, known_from = quoted_cells(data, dialect)
+    end = len(data)
+    while True:
+        newline = data.rfind(b"\n", 0, end)
+        end = max(newline, data.rfind(b"\r", newline + 1, end))
+        cell = np.searchsorted(opened, end) - 1
+        if cell < 0 or closed[cell] < end:
+            return end + 1, end >= known_from
+        end = int(opened[cell])
+
+
+def line_breaks(data: bytes, dialect: Dialect) -> tuple[np.ndarray, np.ndarray]:
+    """The offset after each line break, and whether the break is inside a quoted cell."""
+    text = np.frombuffer(data, np.uint8)
+    breaks = text == ord("\n")
+    if b"\r" in data:
+        breaks |= (text == ord("\r")) & ~np.append(breaks[1:], False)
+    offsets = np.flatnonzero(breaks)
+    opened, closed, _ = quoted_cells(data, dialect)
+    return offsets + 1, np.searchsorted(opened, offsets) > np.searchsorted(closed, offsets)
+
+
+def quoted_cells(data: bytes, dialect: Dialect) -> tuple[np.ndarray, np.ndarray, int]:
+    """Where quoted cells open and close, and from where on that is so whatever came before."""
+    quote, delimiter = dialect.quote.encode(), dialect.delimiter.encode()
+    if not quote or quote not in data:
+        return np.empty(0, int), np.empty(0, int), MAX_ROW_BYTES
+    # Both replacements keep every offset.
     if dialect.escape:
         data = re.sub(re.escape(dialect.escape.encode()) + b".", b"__", data, flags=re.S)
-    end = _line_end(data, len(data))
-    while end:
-        changes, certain = _quote_changes(data, end, dialect)
-        if len(changes) % 2 == 0:
-            return end, certain
-        end = _line_end(data, changes[0])
-    return 0, False
-
-
-def _line_end(data: bytes, before: int) -> int:
-    newline = data.rfind(b"\n", 0, before)
-    return max(newline, data.rfind(b"\r", newline + 1, before)) + 1
-
-
-def _quote_changes(data: bytes, end: int, dialect: Dialect) -> tuple[list[int], bool]:
-    """Going back from `end`, the quotes that open or close a cell, up to a known state."""
-    quote, cell_starts = ord(dialect.quote), dialect.delimiter.encode() + b"\r\n"
-    changes: list[int] = []
-    position = end
-    while (last := data.rfind(quote, 0, position)) >= 0:
-        position = last
-        while position and data[position - 1] == quote:
-            position -= 1
-        if (last - position) % 2:
-            continue
-        before = position
-        while dialect.padded and before and data[before - 1] == ord(" "):
-            before -= 1
-        if before and data[before - 1] not in cell_starts:
-            return changes, True
-        changes.append(position)
-        end = position
-    return changes, end > MAX_ROW_BYTES
+    if dialect.padded:
+        padding = b"(?<![^\r\n%b]) +(?=%b)" % (re.escape(delimiter), quote)
+        data = re.sub(padding, lambda spaces: delimiter * len(spaces[0]), data)
+    text = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(text == ord(quote))
+    runs = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
+    odd = quotes[runs[np.diff(runs, append=len(quotes)) & 1 == 1]]
+    before = text[odd - 1]
+    toggles = (before == ord(delimiter)) | (before == ord("\n")) | (before == ord("\r"))
+    toggles |= odd == 0
+    count = np.cumsum(toggles)
+    inside = (count - np.maximum.accumulate(np.where(toggles, 0, count))) & 1
+    changes = np.append(odd[np.diff(inside, prepend=0) != 0], len(data))
+    known_from = odd[~toggles].min(initial=len(data))
+    if not len(odd) or odd[0] > MAX_ROW_BYTES:
+        known_from = MAX_ROW_BYTES
+    return changes[:-1:2], changes[1::2], int(known_from)

@@ -1,94 +1,84 @@
-"""Asking DuckDB how a CSV file separates and quotes its cells."""
+"""How a CSV file separates and quotes its cells. CleverCSV decides wherever there is a choice."""
 
 import csv
 import io
 import re
-import tempfile
-from functools import cache
+from dataclasses import dataclass, replace
 from typing import Any
 
 from outsift.storage.errors import InputError
-from outsift.storage.readers.csv.blocks import MAX_ROW_BYTES, Dialect
+from outsift.storage.options import ReadOptions
 
+MAX_ROW_BYTES = 1 << 20
+SNIFFED_CHARACTERS = 1 << 15
 DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-SNIFF_LINES = 200
+QUOTE_NAMES = {"double": '"', "single": "'", "none": ""}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str = ","
+    quote: str = '"'  # Empty if quotes are ordinary text.
+    escape: str = ""
+    padded: bool = False  # Spaces after a delimiter are no part of the cell.
 
 
 def split_rows(text: str, dialect: Dialect) -> Any:
-    """A csv.reader: slower than Arrow, but it takes rows of any length."""
+    """A csv.reader: slower than Arrow, but it takes rows of uneven length, and padding."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
     return csv.reader(
         io.StringIO(text, newline=""),
         delimiter=dialect.delimiter,
-        quotechar=dialect.quote,
-        escapechar=dialect.escape,
+        quotechar=dialect.quote or None,
+        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
+        escapechar=dialect.escape or None,
         skipinitialspace=dialect.padded,
     )
 
 
-def find_dialect(text: str, delimiter: str | None) -> Dialect:
+def find_dialect(text: str, options: ReadOptions) -> Dialect:
     """The dialect of a file that starts with this text."""
-    delimiter = DELIMITER_NAMES.get(delimiter or "", delimiter)
-    if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
-        raise InputError(f"--delimiter takes one character, 'tab' or 'space', not {delimiter!r}.")
-    lines = [line for line in re.split(r"\r\n?|\n", text) if line.strip()][:SNIFF_LINES]
-    found = _sniff(lines, delimiter)
-    if delimiter is None:
-        found = _reconsider(found, lines)
-    dialect = found or Dialect(delimiter or ",")
-    padded = dialect.delimiter == " " or re.search(f'[^ ]{re.escape(dialect.delimiter)} +"', text)
-    # An apostrophe or backslash is far more often text than syntax, so each must show itself.
-    single = dialect.quote == "'" and not any(line.count("'") % 2 for line in lines)
-    escape = "\\" if dialect.escape == "\\" and '\\"' in text else None
-    return Dialect(dialect.delimiter, "'" if single else '"', escape, bool(padded))
+    head = text[:SNIFFED_CHARACTERS]
+    candidates = [
+        Dialect(delimiter, *quoting)
+        for delimiter in _delimiters(head, options.delimiter)
+        for quoting in _quotings(head, options.quote)
+    ]
+    dialect = _most_consistent(head, candidates) if len(candidates) > 1 else candidates[0]
+    cells = (cell for row in split_rows(head, dialect) for cell in row[1:] if cell)
+    indented = {cell[:2]: cell[0] == " " for cell in cells}
+    padded = f" {dialect.quote}" in indented and 2 * sum(indented.values()) > len(indented)
+    return replace(dialect, padded=padded or dialect.delimiter == " ")
 
 
-def _reconsider(found: Dialect | None, lines: list[str]) -> Dialect | None:
-    """Ask again where DuckDB is known to go wrong."""
-    body = lines[len(lines) // 2 :]
-    # Rows of uneven length, such as a footer, make it settle for a single column.
-    found = found or _sniff(lines, None, lenient=True) or _sniff(body, None, lenient=True)
-    # It prefers the delimiter that gives most columns, which a decimal comma does in 1,5;2,5.
-    # It never tries spaces.
-    for delimiter in ";\t" if found else ";\t ":
-        if (not found or found.delimiter == ",") and all(delimiter in line for line in body):
-            other = _sniff(lines, delimiter)
-            if other and _splits_first_row(other, found, lines[0]):
-                return other
-    return found
+def _delimiters(head: str, given: str | None) -> list[str]:
+    if given is None:
+        # Most text has spaces, so they are a candidate only where a line has nothing else.
+        last_lines = head.strip().splitlines()[-2:]
+        spaced = any(" " in line and not re.search("[,;\t|]", line) for line in last_lines)
+        return [mark for mark in ",;\t|" + " " * spaced if mark in head] or [","]
+    given = DELIMITER_NAMES.get(given, given)
+    if len(given.encode()) != 1 or given in '"\r\n':
+        raise InputError(f"--delimiter takes one character, 'tab' or 'space', not {given!r}.")
+    return [given]
 
 
-def _splits_first_row(dialect: Dialect, rival: Dialect | None, line: str) -> bool:
-    return dialect.delimiter in line or (rival is not None and rival.delimiter not in line)
+def _quotings(head: str, given: str | None) -> list[tuple[str, str]]:
+    """The pairs of quote and escape character that the text may be using."""
+    if given == "single" or given == "none":
+        return [(QUOTE_NAMES[given], "")]
+    if '\\"' in head:
+        return [('"', "\\"), ('"', "")]
+    if given is None and '"' not in head and re.search("[,;\t|\n]'", head):
+        return [("'", ""), ('"', "")]
+    return [('"', "")]
 
 
-def _sniff(lines: list[str], delimiter: str | None, lenient: bool = False) -> Dialect | None:
-    """DuckDB's verdict, or None if it finds no more than one column."""
-    import duckdb
+def _most_consistent(head: str, candidates: list[Dialect]) -> Dialect:
+    """The candidate that gives the most regular rows and cells; the earlier one in a tie."""
+    from clevercsv.consistency import ConsistencyDetector
+    from clevercsv.dialect import SimpleDialect
 
-    # The query has no parameters, because binding them makes DuckDB import pandas.
-    settings = "all_varchar=true" + (", null_padding=true, ignore_errors=true" if lenient else "")
-    if delimiter:
-        settings += f", delim={_literal(delimiter)}"
-    with tempfile.TemporaryDirectory() as folder, _database().cursor() as cursor:
-        path = f"{folder}/sample.csv"
-        with open(path, "wb") as file:
-            file.write("\n".join([*lines, ""]).encode())
-        query = "SELECT Delimiter, Quote, Escape, len(Columns) FROM sniff_csv"
-        try:
-            *marks, width = cursor.execute(f"{query}({_literal(path)}, {settings})").fetchone()
-        except duckdb.Error:
-            return None
-    return Dialect(*marks) if width > 1 else None
-
-
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-@cache
-def _database() -> Any:
-    import duckdb
-
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    return duckdb.connect(config={**offline, "threads": 1})
+    ours = {SimpleDialect(c.delimiter, c.quote, c.escape): c for c in candidates}
+    scores = ConsistencyDetector().compute_consistency_scores(head, list(ours))
+    return ours[max(ours, key=lambda candidate: scores[candidate].Q or 0)]

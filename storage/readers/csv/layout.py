@@ -3,79 +3,65 @@
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import islice
+from typing import NamedTuple
 
 from outsift.storage.errors import InputError
 from outsift.storage.options import ReadOptions
-from outsift.storage.readers.csv.blocks import Dialect, last_row_end, too_long
-from outsift.storage.readers.csv.dialect import find_dialect, split_rows
+from outsift.storage.readers.csv.blocks import TOO_LONG
+from outsift.storage.readers.csv.dialect import Dialect, find_dialect, split_rows
 from outsift.storage.readers.csv.numbers import MISSING, SPACES, SYMBOL, is_number
 
-SAMPLE_ROWS = 1_000
-SAMPLE_CELLS = 50_000
+TOP_ROWS = 1_000
+TOP_CELLS = 10_000
 UNIT = re.compile(rf"{SYMBOL}|\[.+\]|\(.+\)")
+YEAR = re.compile("(18|19|20|21)[0-9][0-9]")
 BOM = "\ufeff"
 
 Row = list[str]
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     dialect: Dialect
     names: tuple[str, ...]
     header: tuple[str, ...]  # The names as written; empty if there are none.
     first_row: int  # The offset of the data in the text, as UTF-8.
-
-
-def is_filler(row: Row, width: int) -> bool:
-    """Whether a line is blank or a comment, and so no row of the table."""
-    if len(row) >= width:
-        return False
-    first = row[0].strip() if row else ""
-    return (len(row) < 2 and not first) or (first.startswith("#") and first not in MISSING)
+    numeric: tuple[int, ...]  # The columns that start with numbers.
 
 
 def find_layout(
     path: str, head: bytes, whole: bool, options: ReadOptions
-) -> tuple[Layout, list[Row], list[str]]:
-    """From the first bytes of a file: its layout, its first rows, and notes on what was assumed."""
+) -> tuple[Layout, list[str]]:
+    """From the first bytes of a file: its layout, and notes on what was assumed."""
     lines = (head if whole else head[: max(map(head.rfind, b"\r\n")) + 1]).splitlines(True)
-    if not lines and not whole:
-        raise too_long()
     skipped = options.skip_rows or 0
     text = b"".join(lines[skipped:]).decode().removeprefix(BOM)
     if text.count("\0") > len(text) // 4:  # UTF-16 without a byte-order mark is valid UTF-8.
         raise UnicodeError
-    dialect = find_dialect(text, options.delimiter)
-    if not whole:
-        data = text.encode()
-        text = data[: last_row_end(data, dialect)[0]].decode()
+    dialect = find_dialect(text, options)
     rows, ends = _first_rows(text, dialect)
-    if not any(cell.strip() for row in rows for cell in row):
-        raise InputError(f"{path} is empty: it has no rows.") if whole else too_long()
+    if not any(cell.strip(SPACES) for row in rows for cell in row):
+        raise InputError(f"{path} is empty: it has no rows." if whole else f"{path}: {TOO_LONG}.")
     top = _Top(rows, MISSING.union(options.missing or ()))
     title, start, header = top.locate(path, options)
     first_row = sum(map(len, lines[: skipped + ends[start]]))
     if first_row == 0 and head.startswith(BOM.encode()):
         first_row = len(BOM.encode())
     names = _unique_names(header) if header else tuple(map(str, range(top.width)))
-    sample = [row for row in rows[start:] if row and not is_filler(row, len(names))]
-    if not sample and not whole:
-        raise too_long()
+    numeric = tuple(j for j in top.numeric if j < len(names))
     notes = top.notes(path, title, start, header, options)
-    return Layout(dialect, names, tuple(header), first_row), sample, notes
+    return Layout(dialect, names, tuple(header), first_row, numeric), notes
 
 
 def _first_rows(text: str, dialect: Dialect) -> tuple[list[Row], list[int]]:
     """The first rows, and the number of lines before each."""
     reader = split_rows(text, dialect)
     rows, ends, cells = [], [0], 0
-    for row in islice(reader, SAMPLE_ROWS):
+    for row in islice(reader, TOP_ROWS):
         rows.append(row)
         ends.append(reader.line_num)
         cells += len(row)
-        if cells > SAMPLE_CELLS and len(rows) > 50:
+        if cells > TOP_CELLS and len(rows) > 50:
             break
     return rows, ends
 
@@ -183,8 +169,9 @@ class _Top:
         below = [r[j] for r in self.rows[index + 1 :][:20] for j in self.numeric if j < len(r)]
         if labels == [str(n) for n in range(len(labels))]:
             return len(labels) > 2 or not row[0] or not all(cell.isdigit() for cell in below)
-        years = [int(label) for label in labels]
-        return len(years) > 1 and all(1800 < a < b < 2200 for a, b in pairwise(years))
+        years = all(map(YEAR.fullmatch, labels)) and len(set(labels)) == len(labels)
+        years_below = sum(YEAR.fullmatch(cell) is not None for cell in below)
+        return years and len(row) > 1 and 2 * years_below < len(below)
 
     def _is_units(self, index: int) -> bool:
         if index + 1 >= len(self.rows):

@@ -1,210 +1,145 @@
 """CSV and TSV files, opened: their columns judged from the first rows, and cut into pieces."""
 
-import codecs
-import re
+import random
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple
+from dataclasses import replace
+from itertools import islice, pairwise
 
+import numpy as np
 import pyarrow as pa
 
-from outsift.storage.errors import InputError
+from outsift.storage.compression import suffixes
+from outsift.storage.errors import InputError, reading
 from outsift.storage.fs import each
 from outsift.storage.options import ReadOptions
 from outsift.storage.readers.base import Piece
-from outsift.storage.readers.columns import Column, label_reason, reason_left_out
-from outsift.storage.readers.csv import numbers as numbers
-from outsift.storage.readers.csv.blocks import MAX_ROW_BYTES, is_utf8, open_text
-from outsift.storage.readers.csv.layout import SAMPLE_ROWS, Layout, find_layout
-from outsift.storage.readers.csv.piece import CsvPiece, Spelling
-from outsift.storage.readers.files import reading, suffixes
+from outsift.storage.readers.columns import Column, scored_names
+from outsift.storage.readers.convert import no_rows, to_arrow
+from outsift.storage.readers.csv import values
+from outsift.storage.readers.csv.blocks import is_utf8, open_text
+from outsift.storage.readers.csv.dialect import MAX_ROW_BYTES
+from outsift.storage.readers.csv.judge import Sample, decimal_marks, judge, scored_form
+from outsift.storage.readers.csv.layout import Layout, find_layout
+from outsift.storage.readers.csv.numbers import DECIMAL_POINT, is_number
+from outsift.storage.readers.csv.piece import CsvPiece
 from outsift.storage.readers.listing import InputFile
 
+SAMPLE_ROWS = 500  # Of each column; fewer in a wide table.
+SAMPLE_CELLS = 20_000
 SAMPLED_FILES = 10
 MAX_NOTES = 5
 # The size of a compressed file says little; this is typical of numeric text.
 ASSUMED_COMPRESSION = 3
-WHOLE = re.compile(r"-?[0-9]+([.,]0)?")
-CODE = re.compile(r"0[0-9]+|[0-9]{16,}")
-
-
-class Cell(NamedTuple):
-    text: str
-    path: str
-    row: int
-
-
-@dataclass
-class CsvFile:
-    file: InputFile
-    layout: Layout
-    rows: int = 0
 
 
 class CsvReader:
     counted = False
 
     def __init__(self, files: list[InputFile], options: ReadOptions) -> None:
-        _check_encoding(options.encoding)
-        self._options = options
-        self._missing = numbers.MISSING.union(options.missing or ())
-        self._cells: dict[str, list[Cell]] = {}  # The sampled cells that are not missing.
+        self._options, self._utf8 = options, is_utf8(options.encoding)
+        self._missing = options.missing or ()
+        self._samples: dict[str, Sample] = {}
         self._sampled_rows = 0
         self._known: dict[bytes, Layout] = {}  # By the bytes above the data.
         self._row_bytes = 1.0
+        self._spellings: dict[str, values.Spelling] = {}  # Shared with the pieces.
         self.notes: list[str] = []
-        self._files = self._open_files(files)
-        self.rows = sum(file.rows for file in self._files)
-        headers = {entry.layout.names: entry.file.path for entry in reversed(self._files)}
-        self._headers = [(set(names), path) for names, path in headers.items()]
-        marks = self._decimal_marks()
-        self.columns = [self._judge(name, mark) for name, mark in marks.items()]
-        self.schema = pa.schema([self._field(c, marks[c.name]) for c in self.columns])
-        self._spelling = Spelling(options.encoding, marks, tuple(sorted(self._missing)))
+        self._files = [file for file in files if file.size] or files[:1]
+        self._wholes = self._open_files()  # One piece for each file.
+        if not self._sampled_rows:
+            raise InputError(f"{self._files[0].path} has no rows of data, only a header.")
+        self.rows = sum(piece.rows for piece in self._wholes)
+        self.columns = self._judge_columns()
+        marks = decimal_marks(self._samples, self._wholes[0].delimiter)
+        scored = set(scored_names(self.columns, options))
+        fields = []
+        for column, sample in zip(self.columns, self._samples.values(), strict=True):
+            form = options.decimal or marks[column.name]
+            if column.name in scored:
+                form = scored_form(column, sample, form)
+                self._spellings[column.name] = values.Spelling(form, self._missing)
+            fields.append(self._field(column.name, sample, form))
+        self.schema = pa.schema(fields)
         del self.notes[MAX_NOTES:]
 
     def pieces(self, rows: int) -> Iterator[Piece]:
-        for entry in self._files:
-            file, layout = entry.file, entry.layout
-            seekable = suffixes(file.path)[1] is None and is_utf8(self._options.encoding)
-            count = max(round(entry.rows / rows), 1) if seekable else 1
-            if layout.dialect.escape:  # A look back cannot tell whether it starts in an escape.
-                count = 1
+        for file, whole in zip(self._files, self._wholes, strict=True):
+            # A look back from the middle of a file cannot tell whether it starts in an escape.
+            seekable = self._utf8 and not suffixes(file.path)[1] and not whole.layout.dialect.escape
+            count = max(round(whole.rows / rows), 1) if seekable else 1
             cuts = [file.size * n // count for n in range(count)]
             for start, stop in pairwise([*cuts, None]):
-                size = entry.rows // count
-                yield CsvPiece(file.path, size, layout, self._spelling, start or 0, stop)
+                yield replace(whole, rows=whole.rows // count, start=start or 0, stop=stop)
 
-    def _open_files(self, files: list[InputFile]) -> list[CsvFile]:
+    def _open_files(self) -> list[CsvPiece]:
         """Study files until there are rows enough; most of the rest need only their header read."""
-        files = [file for file in files if file.size] or files[:1]
-        opened: list[CsvFile] = []
-        while len(opened) < len(files) and self._needs_rows(len(opened)):
-            opened.append(self._study(files[len(opened)]))
-        rest = files[len(opened) :]
+        opened: list[CsvPiece] = []
+        for file in self._files:
+            if self._sampled_rows >= (SAMPLE_ROWS if len(opened) < SAMPLED_FILES else 1):
+                break
+            opened.append(self._study(file))
+        rest = self._files[len(opened) :]
         starts = each(self._read_start, rest, lambda file: file.path)
         for file, start in zip(rest, starts, strict=True):
             layout = next((v for top, v in self._known.items() if start.startswith(top)), None)
-            opened.append(
-                CsvFile(file, layout, self._estimate(file)) if layout else self._study(file)
-            )
+            opened.append(self._piece(file, layout) if layout else self._study(file))
         return opened
 
-    def _needs_rows(self, studied: int) -> bool:
-        enough = self._sampled_rows >= SAMPLE_ROWS // 2 or studied >= SAMPLED_FILES
-        return not (enough and self._sampled_rows)
-
-    def _read(self, file: InputFile, size: int) -> bytes:
-        with reading(file.path), open_text(file.path, self._options.encoding) as (read, _):
-            return read(size)
-
     def _read_start(self, file: InputFile) -> bytes:
-        return self._read(file, max(map(len, self._known)) + 1024)
+        with reading(file.path), open_text(file.path, self._options.encoding) as (read, _):
+            return read(max(map(len, self._known)))
 
-    def _study(self, file: InputFile) -> CsvFile:
+    def _piece(self, file: InputFile, layout: Layout) -> CsvPiece:
+        size = file.size * (ASSUMED_COMPRESSION if suffixes(file.path)[1] else 1)
+        rows = round(size / self._row_bytes)
+        return CsvPiece(file.path, rows, layout, self._options, self._spellings)
+
+    def _study(self, file: InputFile) -> CsvPiece:
         with reading(file.path), open_text(file.path, self._options.encoding) as (read, _):
             head = read(MAX_ROW_BYTES)
             whole = not read(1)
-            layout, rows, notes = find_layout(file.path, head, whole, self._options)
+            layout, notes = find_layout(file.path, head, whole, self._options)
+            schema = pa.schema(dict.fromkeys(layout.names, pa.string()))
+            # A last row without a line end comes in a block of its own.
+            blocks = self._piece(file, layout).records(schema, SAMPLE_ROWS)
+            table = pa.concat_tables([no_rows(schema), *islice(blocks, 2 if whole else 1)])
         self.notes += notes
-        if rows:
+        self._sample(table)
+        if len(table):
             self._known[head[: layout.first_row]] = layout
-        wanted = rows if self._sampled_rows < SAMPLE_ROWS else []
-        for j, name in enumerate(layout.names):
-            if name in self._cells and rows and not wanted:
-                continue
-            texts = [row[j].strip(numbers.SPACES) if j < len(row) else "" for row in rows]
-            self._cells.setdefault(name, []).extend(
-                Cell(text, file.path, n)
-                for n, text in enumerate(texts)
-                if text not in self._missing
-            )
-        self._sampled_rows += len(wanted)
-        data = head[layout.first_row :]
-        lines = max(data.count(b"\n"), data.count(b"\r"), len(rows))
-        if lines:
-            self._row_bytes = len(data) / lines
-        return CsvFile(file, layout, lines if whole else max(self._estimate(file), lines))
+            self._row_bytes = max(len(head) - layout.first_row, 1) / len(table)
+        piece = self._piece(file, layout)
+        return replace(piece, rows=len(table) if whole else max(piece.rows, len(table)))
 
-    def _estimate(self, file: InputFile) -> int:
-        ratio = ASSUMED_COMPRESSION if suffixes(file.path)[1] else 1
-        return round(file.size * ratio / self._row_bytes)
+    def _sample(self, table: pa.Table) -> None:
+        self._sampled_rows += len(table)
+        most = min(max(SAMPLE_CELLS // table.num_columns, 30), SAMPLE_ROWS)
+        spelling = values.Spelling(".", self._missing)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            sample = self._samples.setdefault(name, Sample())
+            present = spelling.present(column).drop_null()
+            sample.filled, sample.rows = sample.filled + len(present), sample.rows + len(table)
+            if len(present) and len(sample.cells) < most * SAMPLED_FILES:
+                # At random, since evenly spaced rows can keep step with a pattern in the file.
+                rows = random.Random(0).sample(range(len(present)), min(most, len(present)))
+                cells = present.take(to_arrow(np.sort(rows))).to_pylist()
+                sample.cells += cells
+                sample.numbers += filter(is_number, cells)
 
-    def _decimal_marks(self) -> dict[str, str]:
-        """Each column's decimal mark: as given, as its cells show, or as the other columns do."""
-        if self._options.decimal:
-            return dict.fromkeys(self._cells, self._options.decimal)
-        shown = {
-            name: numbers.evident_mark({cell.text for cell in cells})
-            for name, cells in self._cells.items()
-            if self._is_numeric(cells)
-        }
-        found = set(shown.values()) - {None}
-        # Semicolons go with decimal commas, so there 1.234 may well be a thousand and more.
-        semicolons = self._files[0].layout.dialect.delimiter == ";"
-        usual = found.pop() if len(found) == 1 else None
-        unknown = numbers.NO_MARK if semicolons else numbers.LIKELY_POINT
-        return {
-            name: shown.get(name)
-            or (None if _suggests_thousands(cells, usual) else usual)
-            or unknown
-            for name, cells in self._cells.items()
-        }
+    def _judge_columns(self) -> list[Column]:
+        headers = {piece.layout.names: piece.path for piece in reversed(self._wholes)}
+        present = [(set(names), path) for names, path in headers.items()]
+        columns = [judge(n, s, self.rows == self._sampled_rows) for n, s in self._samples.items()]
+        for column in columns:
+            column.absent_from = next((p for names, p in present if column.name not in names), "")
+        return columns
 
-    @staticmethod
-    def _is_numeric(cells: list[Cell]) -> bool:
-        return 2 * sum(numbers.is_number(cell.text) for cell in cells) >= len(cells) > 0
-
-    def _judge(self, name: str, mark: str) -> Column:
-        cells = self._cells[name]
-        column = Column(name, self._reason(name, cells))
-        column.absent_from = next((p for names, p in self._headers if name not in names), "")
-        if stray := next((c for c in cells if not numbers.reads_as(c.text, mark)), None):
-            column.problem = numbers.stray_message(stray.path, name, stray.row, stray.text)
-        return column
-
-    def _reason(self, name: str, cells: list[Cell]) -> str:
-        if not self._sampled_rows:
-            raise InputError(f"{self._files[0].file.path} has no rows of data, only a header.")
-        if not cells:
-            partly = self.rows > self._sampled_rows + 10
-            return f"empty in the first {self._sampled_rows:,} rows" if partly else "empty"
-        if not self._is_numeric(cells):
-            return "text, with some numbers" if self._has_numbers(cells) else "text"
-        whole = all(WHOLE.fullmatch(cell.text) for cell in cells)
-        if name == "Unnamed: 0" and not whole:
-            return "index"
-        codes = whole and any(CODE.fullmatch(cell.text) for cell in cells)
-        return label_reason(name, whole) or ("codes" if codes else "")
-
-    @staticmethod
-    def _has_numbers(cells: list[Cell]) -> bool:
-        return any(numbers.is_number(cell.text) for cell in cells)
-
-    def _field(self, column: Column, mark: str) -> pa.Field:
-        metadata = {}
-        layout = self._files[0].layout
-        if layout.header and column.name in layout.names:
-            written = layout.header[layout.names.index(column.name)]
-            if written != column.name:
-                metadata[numbers.HEADER_KEY] = written
-        if not column.problem and column.reason != "codes":
-            metadata[numbers.DECIMAL_KEY] = mark
-            if self._options.missing:
-                metadata[numbers.MISSING_KEY] = "\n".join(self._options.missing)
-            if not reason_left_out(column, self._options):
-                metadata[numbers.SCORED_KEY] = ""
-        return pa.field(column.name, pa.string(), metadata=metadata or None)
-
-
-def _suggests_thousands(cells: list[Cell], usual_mark: str | None) -> bool:
-    """Whether a column such as 512 and 3,287 casts doubt on the other columns' decimal comma."""
-    return usual_mark == "," and len({"," in cell.text for cell in cells}) == 2
-
-
-def _check_encoding(encoding: str) -> None:
-    try:
-        codecs.lookup(encoding)
-    except LookupError:
-        raise InputError(f"Unknown --encoding {encoding!r}. Try cp1252.") from None
+    def _field(self, name: str, sample: Sample, form: str) -> pa.Field:
+        layout, metadata = self._wholes[0].layout, {}
+        if layout.header and name not in layout.header and name in layout.names:
+            metadata[values.HEADER_KEY] = layout.header[layout.names.index(name)]
+        scored = name in self._spellings
+        if form in DECIMAL_POINT and (scored or (sample.numeric and not sample.codes)):
+            metadata |= {values.DECIMAL_KEY: form, values.MISSING_KEY: "\n".join(self._missing)}
+            metadata |= {values.SCORED_KEY: ""} if scored else {}
+        return pa.field(name, pa.string(), metadata=metadata or None)
