@@ -20,16 +20,17 @@ PROBLEM_KEY = b"outsift.problem"
 ROW_NUMBER_NAME = re.compile(r"unnamed: 0(\.\d+)?|index|level_0|row[ _.]?(names?|id|number)?", re.I)
 # These are matched against a name in small letters, with one space between its words.
 _THING = (
-    "account|case|client|customer|device|flight|geo|invoice|item|member|object|order|part|phone|"
-    "product|record|serial|session|site|store|ticket|transaction|user"
+    "account|case|client|customer|device|flight|geo|invoice|item|location|member|object|order|part|"
+    "phone|product|record|serial|session|site|station|store|ticket|transaction|user|vendor"
 )
 _CODE = "(area|bar|geo|post|postal|zip)?code|ean|fips|isbn|phone|plz|sku|ssn|upc|zip"
-ID_NAME = re.compile(rf"(.* )?(id|uid|pk|({_THING}) ?(id|key|no|nr|num|number))( \d+)?|id .*")
+_ID = rf"id|uid|pk|\w*({_THING}|code)id|({_THING}) ?(key|no|nr|num|number)"
+ID_NAME = re.compile(rf"(.* )?({_ID})( \d+)?|id .*")
 CODE_NAME = re.compile(rf"(.* )?(?<!\bof )({_CODE})( \d+)?")  # But not "lines of code".
 
 TIMES = "dates or times"
 CODES = "codes"
-MIXED = "text, with some numbers"
+MIXED = "text mixed with numbers"
 NEARLY_EMPTY = "nearly empty"
 _LAST_RESORT = (CODES, MIXED, NEARLY_EMPTY)  # Scored only in a table that has nothing else.
 

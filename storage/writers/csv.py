@@ -1,10 +1,11 @@
 """Tables as CSV text that is safe to open in a spreadsheet.
 
-Polars joins the lines, since it spells floats three times as fast as Arrow or DuckDB. Text is
+Polars joins the lines, since it spells floats three times as fast as Arrow does. Text is
 guarded and quoted here, by stricter rules than a CSV writer's own.
 """
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
@@ -23,10 +24,14 @@ HARMLESS = rf"^\s*(?:{number_pattern('.')}|{number_pattern(',')}|--?|(?i:-nan))\
 
 
 class CsvWriter:
-    def __init__(self, stream: IO[bytes], delimiter: str) -> None:
+    def __init__(self, stream: IO[bytes], delimiter: str, decimal: str = ".") -> None:
         self._guarded: list[int] = []  # Threads can append to a list, but not add to a number.
         self._stream = stream
         self._delimiter = delimiter
+        # Numbers are never quoted, so between commas they keep their point.
+        self._decimal_comma = decimal == "," and delimiter != ","
+        # Between spaces, an empty cell would vanish without its quotes.
+        self._empty = '""' if delimiter == " " else ""
         self._started = False
 
     @property
@@ -49,7 +54,12 @@ class CsvWriter:
 
         frame = pl.DataFrame(pa.table({str(n): column for n, column in enumerate(cells)}))
         frame.write_csv(
-            self._stream, include_header=False, separator=self._delimiter, quote_style="never"
+            self._stream,
+            include_header=False,
+            separator=self._delimiter,
+            quote_style="never",
+            null_value=self._empty,
+            decimal_comma=self._decimal_comma,
         )
 
     def _cells(self, column: pa.Array) -> pa.Array:
@@ -58,9 +68,9 @@ class CsvWriter:
         if pa.types.is_integer(column.type) or column.type in ("float", "double", "bool"):
             return column
         text = _as_text(column).fill_null(_text(""))
-        if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
-            return text
-        return self._quote(self._guard(text))
+        if not (pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type)):
+            text = self._guard(text)
+        return self._quote(text)
 
     def _guard(self, text: pa.Array) -> pa.Array:
         """Put an apostrophe before each cell that a spreadsheet would run as a formula."""
@@ -77,10 +87,11 @@ class CsvWriter:
         # Where the semicolon is the list separator, Excel would start a new cell after one.
         special = f'{self._delimiter}"\r\n;\t'
         data = _bytes(text).tobytes()
-        if not any(character in data for character in special.encode()):
+        if not self._empty and not any(character in data for character in special.encode()):
             return text
         quoted = _join(_text('"'), pc.replace_substring(text, '"', '""'), _text('"'))
-        return pc.if_else(pc.match_substring_regex(text, f"[{special}]"), quoted, text)
+        pattern = f"[{re.escape(special)}]" + "|^$" * bool(self._empty)
+        return pc.if_else(pc.match_substring_regex(text, pattern), quoted, text)
 
 
 def _text(value: str) -> pa.Scalar:

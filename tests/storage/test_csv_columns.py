@@ -66,7 +66,7 @@ def test_columns_that_measure_nothing_are_listed(save):
     source = opened(save(columns))
     assert source.columns == ["x", "counter", "gust", "sold"]
     assert source.ignored == {
-        "ticket": "text, with some numbers",
+        "ticket": "text mixed with numbers",
         "blank": "empty",
         "rare": "nearly empty",
         "Postal Code": "codes",
@@ -81,7 +81,7 @@ def test_columns_that_measure_nothing_are_listed(save):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_whole_numbers_named_like_ids_or_codes_are_carried(tmp_path, suffix):
-    labels = ["DOLocationID", "site_code", "zipcode", "ZIP", "userId", "userid", "Invoice No."]
+    labels = ["DOLocationID", "site_code", "zipcode", "ZIP", "userId", "vendorid", "Invoice No."]
     measures = ["paid", "humid", "lines_of_code", "number_of_orders", "GRID", "width", "no"]
     frame = pd.DataFrame(dict.fromkeys(labels + measures, range(5)) | {"pipe_id": np.arange(5) / 4})
     path = tmp_path / f"t.{suffix}"

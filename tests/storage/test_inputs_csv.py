@@ -13,6 +13,7 @@ from reading import numbers, opened, records
 
 from outsift.storage.errors import InputError
 from outsift.storage.readers import typed
+from outsift.storage.writers.csv import CsvWriter
 
 NAN = np.nan
 XY = [[1.5, 2], [3.25, 4], [5, 60]]
@@ -55,6 +56,7 @@ def save(tmp_path):
         "id,x,y\n1,1.5,2\n2,3.25,4\n3,5,60\n",
         'x,t,y\n1.5,"a\n1,2,3",2\n3.25,5" pipe,4\n5,"say ""hi""",60\n',
         "x,t,y\n1.5,'tis,2\n3.25,dogs',4\n5,c,60\n",
+        "x,t,y\n1.5,a;\0,2\n3.25,b,4\n5,c,60\n",
         "x,y\n$1.50,2%\n$3.25,4%\n$5,60%\n",
     ],
 )
@@ -90,7 +92,7 @@ def test_options_override_detection(save):
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
-        (["1,234.5", "1,234", "(7)", "\u22122"], [1234.5, 1234, -7, -2]),
+        (["1,234.5", "1,234", "(7)", "\u22122", "3-"], [1234.5, 1234, -7, -2, -3]),
         (["1.234,5", "1.234", "2 000,25 €"], [1234.5, 1234, 2000.25]),
         (["1'234.5", "12,34,567", "+1e3"], [1234.5, 1234567, 1000]),
         (["1", "NA", "", "#DIV/0!", " n/a", "-inf"], [1, NAN, NAN, NAN, NAN, -np.inf]),
@@ -296,3 +298,19 @@ def test_batches_of_long_text_are_sized_by_bytes(save):
     for tables in (part.records(1 << 20), part.take(np.arange(4000))):
         sizes = [table.nbytes for table in tables]
         assert sum(sizes) > 40e6 and max(sizes) < 20e6
+
+
+@pytest.mark.parametrize(("delimiter", "decimal"), [";,", "\t,", "|.", " .", "^."])
+def test_a_file_is_written_back_in_its_own_form(save, delimiter, decimal):
+    rows = [["x", "t", "y"], ["1,50", f"a{delimiter}b", "2"], ["-3,25", "", "4"], ["5", " c", "6"]]
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows(rows)
+    text = text.getvalue().replace("1,", f"1{decimal}").replace("3,", f"3{decimal}")
+    source = opened(save(text), delimiter=delimiter)
+    (piece,) = source.parts(9)[0].pieces
+    out = io.BytesIO()
+    table = records(source).append_column("score", pa.array([0.5, None, 2.25]))
+    CsvWriter(out, piece.delimiter, piece.decimal).write(table)
+    again = records(opened(save(out.getvalue().decode(), "out.csv"), delimiter=delimiter))
+    assert again.drop_columns("score") == records(source)
+    assert again["score"].to_pylist() == [f"0{decimal}5", "", f"2{decimal}25"]

@@ -80,5 +80,6 @@ def _most_consistent(head: str, candidates: list[Dialect]) -> Dialect:
     from clevercsv.dialect import SimpleDialect
 
     ours = {SimpleDialect(c.delimiter, c.quote, c.escape): c for c in candidates}
+    head = head.replace("\0", "")  # Its parser stops at a NUL.
     scores = ConsistencyDetector().compute_consistency_scores(head, list(ours))
     return ours[max(ours, key=lambda candidate: scores[candidate].Q or 0)]

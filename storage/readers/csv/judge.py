@@ -61,7 +61,7 @@ def judge(name: str, sample: Sample, whole_input: bool) -> Column:
             return Column(name, reason)
     # In a batch of one or two rows, stray words may be all that a column of numbers has.
     scorable = bool(sample.numbers) or len(sample.cells) <= 2
-    return Column(name, MIXED if sample.numbers else "text", scorable)
+    return Column(name, MIXED if 2 * len(sample.numbers) >= len(sample.cells) else "text", scorable)
 
 
 def scored_form(column: Column, sample: Sample, mark: str) -> str:

@@ -43,7 +43,7 @@ def number_pattern(mark: str) -> str:
     digits = f"(?:(?:{whole})(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][-+]?[0-9]+)?"
     amount = f"(?:{SYMBOL})?{digits}(?:{SYMBOL})?"
     sign = f"[-+{MINUS}]"
-    return rf"(?:(?:{SYMBOL})?{sign}?{amount}|\({amount}\)|{sign}?(?i:inf|infinity))"
+    return rf"(?:(?:{SYMBOL})?{sign}?{amount}|\({amount}\)|{amount}-|{sign}?(?i:inf|infinity))"
 
 
 @cache
@@ -96,7 +96,7 @@ def read_numbers(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
 def _respelled(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
     text = keep(text, matches(text, number_pattern(mark)))
     text = pc.replace_substring_regex(text, f"{SYMBOL}|[{GROUPING[mark]})]|^\\+", "")
-    text = pc.replace_substring_regex(text, f"[({MINUS}]", "-")
+    text = pc.replace_substring_regex(text, f"[({MINUS}]|^(.+)-$", r"-\1")
     return pc.replace_substring(text, ",", ".").cast(pa.float64())
 
 
