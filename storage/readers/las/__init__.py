@@ -1,0 +1,5 @@
+"""LAS, LAZ and COPC point clouds."""
+
+from outsift.storage.readers.las.reader import LasReader
+
+__all__ = ["LasReader"]
