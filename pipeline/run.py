@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import dask.array
     import pandas as pd
 
-    from outsift.results.export import Exported
+    from outsift.exporting.exported import Exported
 
 
 class Run:

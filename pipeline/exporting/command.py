@@ -1,15 +1,31 @@
-"""An export from start to finish."""
+"""Whether an export goes to one file or to a folder."""
 
 import os
 from typing import TYPE_CHECKING
 
+from outsift.exporting.exported import Exported
 from outsift.exporting.options import ExportOptions
-from outsift.results.export import Exported
-from outsift.results.export import export as export_to_file
+from outsift.storage import fs
 
 if TYPE_CHECKING:
     from outsift.run import Run
 
 
 def export(run: "Run", location: str | os.PathLike[str], options: ExportOptions) -> Exported:
-    return export_to_file(run, location, options.rows, options.overwrite)
+    # Only a folder needs Dask, which is slow to import.
+    if _is_folder(location := os.fspath(location)):
+        from outsift.exporting.folder import export_folder
+
+        return export_folder(run, location, options)
+    from outsift.exporting.file import export_file
+
+    return export_file(run, location, options)
+
+
+def _is_folder(location: str) -> bool:
+    """A name that ends in / or has no suffix, or a folder that exists. Zarr counts as a file."""
+    suffix = os.path.splitext(location.rstrip("/"))[1].lower()
+    if suffix == ".zarr":
+        return False
+    path = fs.absolute(location)
+    return location.endswith("/") or not suffix or (fs.is_local(path) and os.path.isdir(path))

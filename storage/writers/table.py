@@ -3,20 +3,24 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from outsift.storage.errors import InputError
-from outsift.storage.readers.files import absolute, create_file, suffixes
-from outsift.storage.readers.listing import FORMATS
+from outsift.storage.compression import suffixes
+from outsift.storage.fs import absolute
+from outsift.storage.output import Output, create_file
 from outsift.storage.readers.parquet import restore_metadata
+from outsift.storage.readers.registry import CSV, by_suffix
 from outsift.storage.writers.csv import CsvWriter
 from outsift.storage.writers.retype import with_numbers
+
+Target = Output | str | os.PathLike[str]
 
 ROW_GROUP_ROWS = 1 << 20
 ROW_GROUP_BYTES = 64 << 20
@@ -27,23 +31,45 @@ class Written:
     rows: int = 0
     guarded: int = 0  # CSV cells given a leading apostrophe, so that they are not formulas.
 
+    def add(self, other: "Written") -> None:
+        self.rows += other.rows
+        self.guarded += other.guarded
 
-def write_table(path_or_url: str | os.PathLike[str], tables: Iterable[pa.Table]) -> Written:
-    """Write one or more tables of one schema to a file, which appears only when complete."""
-    path = absolute(path_or_url)
-    suffix, codec = suffixes(path)
-    parquet = FORMATS.get(suffix) == "Parquet" and codec is None
-    if not parquet and (FORMATS.get(suffix) != "CSV" or codec == "zip"):
-        raise InputError(
-            f"Cannot tell which format to write from the name {path}. End it in .parquet, .csv or "
-            ".tsv; the last two may be followed by .gz, .bz2, .zst, .lz4 or .xz."
-        )
-    with create_file(path) as file:
-        if parquet:
-            return _write_parquet(file, tables)
-        with _compressed(file, codec) as stream:
-            writer = CsvWriter(stream, "," if suffix == ".csv" else "\t")
-            return Written(_write_behind(writer.write, tables), writer.guarded)
+
+def write_table(target: Target, tables: Iterable[pa.Table]) -> Written:
+    """Write one or more tables of one schema, as the file's name says: CSV, or else Parquet."""
+    csv = by_suffix(suffixes(os.fspath(target))[0]) == CSV
+    return (write_csv if csv else write_parquet)(target, tables)
+
+
+def write_csv(
+    target: Target, tables: Iterable[pa.Table], delimiter: str | None = None, decimal: str = "."
+) -> Written:
+    """`decimal` is the mark for floats. Numbers that came from a CSV file are text already."""
+    if decimal != ".":
+        tables = (_with_decimal_mark(table, decimal) for table in tables)
+    name = os.path.basename(target)
+    suffix, codec = suffixes(name)
+    with _created(target) as file, _compressed(file, codec, name) as stream:
+        writer = CsvWriter(stream, delimiter or ("\t" if suffix in (".tsv", ".tab") else ","))
+        return Written(_write_behind(writer.write, tables), writer.guarded)
+
+
+def write_parquet(target: Target, tables: Iterable[pa.Table]) -> Written:
+    with _created(target) as file:
+        return _write_parquet(file, tables)
+
+
+def _with_decimal_mark(table: pa.Table, mark: str) -> pa.Table:
+    for index, field in enumerate(table.schema):
+        if pa.types.is_floating(field.type):
+            text = pc.replace_substring(table[index].cast(pa.string()), ".", mark)
+            table = table.set_column(index, field.name, text)
+    return table
+
+
+def _created(target: Target) -> AbstractContextManager[IO[bytes]]:
+    return create_file(target if isinstance(target, Output) else absolute(target))
 
 
 def _write_behind(write: Callable[[pa.Table], None], tables: Iterable[pa.Table]) -> int:
@@ -61,7 +87,7 @@ def _write_behind(write: Callable[[pa.Table], None], tables: Iterable[pa.Table])
     return rows
 
 
-def _compressed(file: IO[bytes], codec: str | None) -> Any:
+def _compressed(file: IO[bytes], codec: str | None, name: str) -> Any:
     import gzip
     import lzma
 
@@ -70,7 +96,20 @@ def _compressed(file: IO[bytes], codec: str | None) -> Any:
         return gzip.GzipFile("", "wb", 1, file)
     if codec == "xz":
         return lzma.LZMAFile(file, "wb", preset=1)
+    if codec == "zip":
+        return _zipped(file, os.path.splitext(name)[0])
     return pa.CompressedOutputStream(file, codec) if codec else nullcontext(file)
+
+
+@contextmanager
+def _zipped(file: IO[bytes], member: str) -> Iterator[IO[bytes]]:
+    import zipfile
+
+    with (
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open(member, "w", force_zip64=True) as stream,
+    ):
+        yield stream
 
 
 def _write_parquet(file: IO[bytes], tables: Iterable[pa.Table]) -> Written:

@@ -7,7 +7,6 @@ import pyarrow.parquet as pq
 import pytest
 from reading import TABLE, X, numbers, opened, records
 
-from outsift.storage.errors import InputError
 from outsift.storage.writers.table import write_table
 
 
@@ -17,7 +16,8 @@ def cells(path):
 
 
 @pytest.mark.parametrize(
-    "suffix", ["parquet", "csv", "tsv", "csv.gz", "csv.bz2", "tsv.zst", "csv.lz4", "csv.xz"]
+    "suffix",
+    ["parquet", "csv", "tsv", "csv.gz", "csv.bz2", "tsv.zst", "csv.lz4", "csv.xz", "csv.zip"],
 )
 def test_round_trip(tmp_path, suffix):
     table = TABLE.rename_columns(["a", "b", "c"])
@@ -89,8 +89,3 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, name):
     with pytest.raises(KeyboardInterrupt):
         write_table(tmp_path / name, failing())
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
-def test_an_unknown_format_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"\.parquet, \.csv"):
-        write_table(tmp_path / "out.xlsx", [TABLE])

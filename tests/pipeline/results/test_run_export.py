@@ -41,10 +41,13 @@ def test_rows_come_in_input_order_with_their_values_and_results(run, table, tmp_
     written = pq.read_table(tmp_path / "out.parquet")
 
     assert (done.rows, done.skipped) == (len(wanted), 0 if rows == "outliers" else 2)
-    assert written.column_names == table.column_names + ADDED
+    assert written.column_names == [*table.column_names, *ADDED, "outsift_file"]
+    assert written["outsift_file"].to_pylist() == [
+        "ab"[int(n >= 1100)] + ".parquet" for n in wanted
+    ]
     assert written["outsift_score"].null_count == done.skipped
     results = np.arange(2500), run.score.compute(), outlier, run.status.compute()
-    expected = dict(zip(written.column_names, [*table.columns, *results], strict=True))
+    expected = dict(zip(written.column_names, [*table.columns, *results], strict=False))
     for name, column in expected.items():
         assert written[name].type == pa.array(np.asarray(column)).type
         np.testing.assert_array_equal(written[name], np.asarray(column)[wanted])
@@ -120,3 +123,24 @@ def test_export_imports_nothing_that_it_does_not_use(run, tmp_path):
     )
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 2501
+
+
+@pytest.mark.parametrize("name", ["out.xlsx", "out.parquet.gz", "out.laz", "out.npy"])
+def test_a_format_that_cannot_be_written_is_refused(run, tmp_path, name):
+    with pytest.raises(outsift.InputError, match=r"in \.parquet"):
+        run.export(tmp_path / name)
+    assert not (tmp_path / name).exists()
+
+
+@pytest.mark.parametrize("name", ["out.arrow", "out.arrows"])
+def test_arrow_from_files_whose_categories_differ(tmp_path, name):
+    for n in range(2):
+        shop = pa.array([f"shop {n}"] * 50).dictionary_encode()
+        columns = {"x": np.arange(50.0) ** 2, "shop": shop}
+        pq.write_table(pa.table(columns), tmp_path / f"{n}.parquet")
+    outsift.detect(f"{tmp_path}/*.parquet").export(tmp_path / name, "all")
+    table = (pa.ipc.open_stream if name[-1] == "s" else pa.ipc.open_file)(
+        tmp_path / name
+    ).read_all()
+    assert table["shop"].to_pylist() == ["shop 0"] * 50 + ["shop 1"] * 50
+    assert table["outsift_file"].to_pylist() == ["0.parquet"] * 50 + ["1.parquet"] * 50

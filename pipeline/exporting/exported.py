@@ -1,0 +1,27 @@
+"""What an export did."""
+
+from dataclasses import dataclass
+
+from outsift.results.wording import counted, plain
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: str
+    rows: int
+    skipped: int  # rows among them that were never scored
+    guarded: int  # CSV cells given a leading apostrophe
+    files: int | None = None  # in the folder, if `path` is one
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        files = "" if self.files is None else f"{counted(self.files, 'file')} in "
+        lines = [f"Wrote {counted(self.rows, 'row')} to {files}{plain(self.path)}"]
+        if self.skipped:
+            lines.append(f"That includes {counted(self.skipped, 'row')} that had no score.")
+        if self.guarded:
+            lines.append(
+                f"Put an apostrophe before {counted(self.guarded, 'cell')} that a spreadsheet "
+                "would run as a formula. Parquet keeps such text as it is."
+            )
+        return "\n".join([*lines, *map(plain, self.notes)])

@@ -1,0 +1,91 @@
+"""A run's input, opened again and matched to the run's rows."""
+
+from dataclasses import fields
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
+
+from outsift.results.export import FileRows, Stretch, changed
+from outsift.storage.errors import InputError
+from outsift.storage.options import ReadOptions
+from outsift.storage.readers import Source, registry
+from outsift.storage.readers.listing import list_files
+from outsift.storage.readers.naming import relative_names
+from outsift.storage.run.origin import current_inputs
+
+if TYPE_CHECKING:
+    from outsift.run import Run
+
+
+class Origin:
+    """Raises InputError unless the input is as it was when the run was made."""
+
+    def __init__(self, run: "Run") -> None:
+        try:
+            inputs = current_inputs(run.store.url, run.summary)
+        except InputError as error:
+            raise changed(str(error)) from error
+        self._run, self._files = run, list_files(inputs)
+        self.source = Source(inputs, self._files, _read_options(run))
+        self.names = relative_names(inputs, self.source.paths)
+
+    def whole(self) -> Stretch:
+        # No counts are needed, which saves a pass over CSV files.
+        files = self.source.files(self._run.summary["chunk_rows"], [])
+        names = self.names if has_several_files(self._run) else None
+        parts, rows = [file.parts for file in files], self._run.summary["counts"]["rows"]
+        return Stretch(self._files, parts, names, self.source.schema, 0, rows)
+
+    def each_file(self) -> list[Stretch]:
+        summary, source = self._run.summary, self.source
+        counts = None
+        if "file_rows" in summary:
+            counts = list(zip(source.paths, summary["file_rows"], strict=True))
+        # Only points are read in a way that adds nothing to the cache.
+        cache = self._run.store.decoded(summary["fingerprint"])
+        files = source.files(
+            summary["chunk_rows"], counts, cache if source.format == registry.LAS else None
+        )
+        if sum(file.rows for file in files) != summary["counts"]["rows"]:
+            raise changed("The run's input has another number of rows than it had.")
+        several = has_several_files(self._run)
+        return [
+            Stretch(
+                [listed],
+                [file.parts],
+                [name] if several else None,
+                source.schema,
+                file.first_row,
+                file.first_row + file.rows,
+            )
+            for listed, file, name in zip(self._files, files, self.names, strict=True)
+        ]
+
+
+def was_in_memory(run: "Run") -> bool:
+    """Whether the input's files are the run's own copy of a table."""
+    return "/stages/input/" in run.summary["inputs"][0]
+
+
+def has_several_files(run: "Run") -> bool:
+    return run.summary["files"] > 1 and not was_in_memory(run)
+
+
+def file_rows(run: "Run") -> FileRows | None:
+    """Which rows came from which file; None if there is no need or no way to say."""
+    if not has_several_files(run):
+        return None
+    if "file_rows" in run.summary:
+        starts = [0, *accumulate(run.summary["file_rows"][:-1])]
+        return FileRows(run.summary["file_names"], starts)
+    try:  # A run of format 1 does not record them.
+        origin = Origin(run)
+    except InputError:
+        return None
+    return FileRows(origin.names, [stretch.start for stretch in origin.each_file()])
+
+
+def _read_options(run: "Run") -> ReadOptions:
+    settings = run.summary["settings"]
+    given = {f.name: settings[f.name] for f in fields(ReadOptions) if f.name in settings}
+    options: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
+    return ReadOptions(**options)

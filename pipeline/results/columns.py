@@ -1,0 +1,102 @@
+"""A run's results as the columns that exports and `attach` put beside the original ones."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from outsift.results.originals import added_names
+from outsift.storage.readers.convert import to_arrow
+from outsift.storage.run.store import RESULT
+
+if TYPE_CHECKING:
+    from outsift.run import Run
+
+
+class ResultColumns:
+    """Reads the results chunk by chunk, and is quickest when asked for rows in rising order."""
+
+    def __init__(self, run: "Run") -> None:
+        self.run, self._chunk_rows = run, run.summary["chunk_rows"]
+        self._latest: dict[str, tuple[int, Any]] = {}  # of each array: a chunk's number, and it
+
+    def __call__(self, start: int, stop: int) -> dict[str, np.ndarray]:
+        """The score, flag and status of consecutive rows."""
+        return {name: self.between(name, start, stop) for name in RESULT}
+
+    def between(self, name: str, start: int, stop: int) -> np.ndarray:
+        size = self._chunk_rows
+        firsts = range(start - start % size, stop, size) if stop > start else ()
+        pieces = [self._chunk(name, f // size)[max(start - f, 0) : stop - f] for f in firsts]
+        return (
+            pieces[0] if len(pieces) == 1 else np.concatenate([np.zeros(0, RESULT[name]), *pieces])
+        )
+
+    def table(self, rows: np.ndarray, explained: bool = True) -> pa.Table:
+        """The results of sorted rows: row, score, outlier, status, and then reason and finding."""
+        score, outlier, status = (self._at(name, rows) for name in RESULT)
+        columns = {
+            "row": to_arrow(rows),
+            "score": _nullable(score, ~np.isnan(score)),
+            "outlier": booleans(outlier),
+            "status": to_arrow(status),
+        }
+        return pa.table(columns | (self._explanations(rows, outlier) if explained else {}))
+
+    def _at(self, name: str, rows: np.ndarray) -> np.ndarray:
+        if len(rows) and rows[-1] - rows[0] < max(len(rows), self._chunk_rows):
+            values = self.between(name, int(rows[0]), int(rows[-1]) + 1)
+            return values if len(values) == len(rows) else values[rows - rows[0]]
+        pieces = [self._chunk(name, n)[some % self._chunk_rows] for n, some in self._by_chunk(rows)]
+        return np.concatenate([np.zeros(0, RESULT[name]), *pieces])
+
+    def _explanations(self, rows: np.ndarray, outlier: np.ndarray) -> dict[str, pa.Array]:
+        return {}
+
+    def _by_chunk(self, rows: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:
+        numbers, starts = np.unique(rows // self._chunk_rows, return_index=True)
+        return zip(numbers.tolist(), np.split(rows, starts[1:]), strict=False)
+
+    def _chunk(self, name: str, number: int) -> np.ndarray:
+        return self._kept(name, number, lambda: self.run.chunk(name, number))
+
+    def _kept(self, name: str, number: int, read: Callable[[], Any]) -> Any:
+        latest = self._latest.get(name)
+        if latest is None or latest[0] != number:
+            latest = self._latest[name] = number, read()
+        return latest[1]
+
+
+def renamed(results: pa.Table, taken: Iterable[str]) -> pa.Table:
+    """With the prefix `outsift_`, and unlike any of the names that are taken."""
+    return results.rename_columns(added_names(results.column_names, taken))
+
+
+def extended(table: pa.Table, results: pa.Table) -> pa.Table:
+    results = renamed(results, table.column_names)
+    schema = pa.schema([*table.schema, *results.schema], table.schema.metadata)
+    return pa.Table.from_arrays(table.columns + results.columns, schema=schema)
+
+
+# pyarrow's own conversions from NumPy import pandas, which takes longer than a small export.
+
+
+def booleans(values: np.ndarray) -> pa.Array:
+    return pa.Array.from_buffers(pa.bool_(), len(values), [None, _bits(values)])
+
+
+def texts(values: list[str]) -> pa.Array:
+    encoded = [value.encode(errors="replace") for value in values]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)
+
+
+def _nullable(values: np.ndarray, valid: np.ndarray) -> pa.Array:
+    buffers = [_bits(valid), pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def _bits(values: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(values, bitorder="little"))
