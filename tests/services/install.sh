@@ -21,3 +21,13 @@ fi
 # Only its schema is wanted, so it stays off the import path.
 [ -d .venv/share/dask-operator ] || .venv/bin/python -m pip install --quiet --no-deps \
     --target .venv/share/dask-operator dask-kubernetes==2026.3.0
+
+# PDAL, to compare with on point clouds. Its tests are skipped without it.
+if [ ! -x .venv/share/pdal/bin/pdal ]; then
+    if conda=$(command -v micromamba || command -v mamba || command -v conda); then
+        "$conda" create --yes --quiet --prefix "$PWD/.venv/share/pdal" \
+            --override-channels --channel conda-forge "libpdal-core>=2.8"
+    else
+        echo "PDAL comes from conda-forge, which needs micromamba or conda. Skipping it." >&2
+    fi
+fi
