@@ -67,7 +67,7 @@ def test_a_partition_that_the_output_names_lack_stays_a_column(run, tmp_path):
 
 @pytest.mark.parametrize("rows", ROWS)
 def test_csv_files_keep_their_compression_and_marks(tmp_path, rows):
-    frame, marks = TABLE.to_pandas(), {"sep": ",", "decimal": "."}
+    frame, marks = TABLE.to_pandas(), {"sep": ";", "decimal": ","}
     names = {"a.csv": slice(0, 3), "b.csv.gz": slice(3, 900), "c.csv.zip": slice(900, 1500)}
     (tmp_path / "in").mkdir()
     for name, own in names.items():
@@ -79,7 +79,7 @@ def test_csv_files_keep_their_compression_and_marks(tmp_path, rows):
     whole, expected = pd.concat(filter(len, copies)), wanted(run, rows)
     assert whole[frame.columns].values.tolist() == frame.iloc[expected].values.tolist()
     np.testing.assert_allclose(whole["outsift_score"], np.asarray(run.score)[expected])
-    assert gzip.decompress((tmp_path / "out.d/b.csv.gz").read_bytes()).startswith(b"x,y,note,")
+    assert gzip.decompress((tmp_path / "out.d/b.csv.gz").read_bytes()).startswith(b"x;y;note;")
 
     run.export(tmp_path / "one.parquet", rows)
     sources = pq.read_table(tmp_path / "one.parquet")["outsift_file"].to_pylist()
