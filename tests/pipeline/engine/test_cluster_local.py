@@ -134,6 +134,12 @@ def test_the_performance_report_names_the_stages(table, tmp_path):
     report, store = tmp_path / "report.html", tmp_path / "run.zarr"
     with pytest.raises(outsift.InputError, match="Cannot write the performance report"):
         outsift.detect(table.path, store, performance_report=tmp_path / "no" / "report.html")
+    (notes := tmp_path / "notes.txt").write_text("mine")
+    for path, overwrite in ((notes, False), (table.path, True)):
+        before = path.read_bytes()
+        with pytest.raises(outsift.InputError, match=path.name):
+            outsift.detect(table.path, store, performance_report=path, overwrite=overwrite)
+        assert path.read_bytes() == before and not store.exists()
     run = outsift.detect(table.path, store, performance_report=report, **clusters.OPTIONS)
     page, stages = report.read_text(), [s["stage"] for s in run.summary["stages"] if s["tasks"]]
     assert len(stages) > 5 and all(f"{stage}-0" in page for stage in stages)
