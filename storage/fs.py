@@ -82,9 +82,14 @@ def filesystem(url: str) -> tuple[Any, str]:
     """The fsspec file system of a URL, and the path within it."""
     import fsspec
 
+    # Other processes write here too, so a cached listing would soon be wrong.
+    options: dict[str, Any] = {"use_listings_cache": False}
+    if url.startswith(("s3://", "s3a://")):
+        # All of a process's tasks share the connections, of which there are ten by default.
+        chosen = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+        options["config_kwargs"] = {"max_pool_connections": 8 * AT_ONCE, **chosen}
     try:
-        # Other processes write here too, so a cached listing would soon be wrong.
-        return fsspec.core.url_to_fs(url, use_listings_cache=False)
+        return fsspec.core.url_to_fs(url, **options)
     except (ImportError, ValueError) as error:
         raise OSError(str(error)) from error
 

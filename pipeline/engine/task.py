@@ -1,5 +1,6 @@
-"""One task: it owns a group in the store, and the group's record marks it as done."""
+"""One task of a stage. It owns a Zarr group in the store, whose record marks it as done."""
 
+import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from outsift.engine.shuffle import Fragment, ShuffleInput, ShufflePlan, ShuffleWriter, batches
 from outsift.storage import fs
 from outsift.storage.errors import DamagedRunError
-from outsift.storage.run.group import Group
+from outsift.storage.run.group import Group, read_each
 
 Result = dict[str, Any]
 
@@ -32,9 +33,8 @@ class Task:
 
     def read(self, incoming: ShuffleInput, size: int = 0) -> Iterator[Fragment]:
         """This task's fragments, in batches of about `size` bytes; deleted once it is done."""
-        urls = incoming.urls()
-        self._fragments += urls
-        return batches(urls, size)
+        self._fragments += incoming.urls()
+        return batches(incoming.read(), size)
 
     def consume(self, group: Group) -> None:
         """Delete this group once the task is done."""
@@ -43,19 +43,24 @@ class Task:
     def perform(self, work: Callable[..., Result], *args: Any) -> Result:
         """Do the work unless it is done. Its arrays are stored; the rest goes to the client.
 
-        Dask can run a task twice, even at the same time, and the first to finish deletes the
-        other's input. Both would write the same bytes.
+        Dask can run a task twice, even at the same time. Both attempts write the same bytes, but
+        the first to finish deletes the fragments that the other is reading. So a missing fragment
+        is damage only if the task is still not done.
         """
         started = time.perf_counter()
-        if self.group.attributes() is None:
-            try:
-                self._complete(work, args)
-            except DamagedRunError:
-                if self.group.attributes() is None:
-                    raise
-        return {**self.group.record()["result"], "seconds": time.perf_counter() - started}
+        record = self.group.attributes()
+        try:
+            result = record["result"] if record else self._complete(work, args)
+        except DamagedRunError:
+            if not (record := self.group.attributes()):
+                raise
+            result = record["result"]
+        finally:
+            if self._writer:
+                self._writer.stop()
+        return {**result, "seconds": time.perf_counter() - started}
 
-    def _complete(self, work: Callable[..., Result], args: tuple) -> None:
+    def _complete(self, work: Callable[..., Result], args: tuple) -> Result:
         output = work(self, *args)
         arrays = {name: output.pop(name) for name in list(output) if _is_array(output[name])}
         if self._writer:
@@ -64,8 +69,8 @@ class Task:
         output["bytes"] = self.bytes + sum(array.nbytes for array in arrays.values())
         self.group.save(arrays, result=output)
         fs.delete(self._fragments)
-        for group in self._consumed:
-            group.remove()
+        read_each(Group.remove, self._consumed)
+        return dict(json.loads(json.dumps(output)))  # just as a resumed run would read it
 
 
 def _is_array(value: Any) -> bool:

@@ -163,6 +163,11 @@ def write_chunk(url: str, arrays: Sequence[np.ndarray]) -> None:
     fs.write(url, [*pieces, checksum.to_bytes(4, "little")])
 
 
+def write_chunks(chunks: Mapping[str, np.ndarray]) -> None:
+    """Each array to its URL; to an object store, several at a time."""
+    fs.each(lambda url: write_chunk(url, [chunks[url]]), list(chunks))
+
+
 def read_chunk(url: str) -> np.ndarray:
     data = fs.read(url)
     if data is None:
