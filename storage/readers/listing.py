@@ -94,7 +94,7 @@ def revision(files: Sequence[InputFile]) -> str | None:
         return None
     local = [os.path.dirname(file.path) for file in files if fs.is_local(file.path)]
     shared = os.path.commonpath(set(local)) if local else ""
-    return _digest([(file.path.removeprefix(shared), *file[1:3], file.revision) for file in files])
+    return _digest([(file.path.removeprefix(shared), file.size, file.revision) for file in files])
 
 
 def _digest(values: list) -> str:

@@ -121,7 +121,7 @@ def describe(entry: Entry) -> InputFile:
             raise InputError(
                 f"{path} is a pipe or device, and input is read twice. Save it to a file."
             )
-        revision = f"{status.st_ino}-{status.st_ctime_ns}"
+        revision = f"{status.st_ino}-{status.st_mtime_ns}-{status.st_ctime_ns}"
         return InputFile(path, status.st_size, str(status.st_mtime_ns), revision=revision)
     if info is None or info["size"] is None:  # A web page's links come without sizes.
         remote, inner = fs.filesystem(path)

@@ -91,7 +91,8 @@ class Group:
         return self.load(name)[name]
 
     def names(self) -> list[str]:
-        return [name for name in fs.names(self.url) if not name.startswith((METADATA, "."))]
+        """Its members. No member's name has a dot, so stray files are left out."""
+        return [name for name in fs.names(self.url) if "." not in name]
 
     def remove(self) -> None:
         """Delete the group's metadata and chunks. Whatever else was put there stays."""

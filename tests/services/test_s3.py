@@ -10,6 +10,9 @@ import pandas as pd
 import pytest
 from clusters import BIN, Process, wait_for
 
+from outsift.storage.fs import absolute
+from outsift.storage.readers.listing import list_files
+
 pytestmark = pytest.mark.services
 KEY, SECRET = "dummy-key-7f3a", "dummy-secret-91bc"
 INPUT = "s3://bucket/input"
@@ -123,3 +126,35 @@ def test_what_is_missing_is_named(s3, table, tmp_path, role):
     assert "credentials" in refusal(AWS_ACCESS_KEY_ID="", AWS_SECRET_ACCESS_KEY="")
     with server(tmp_path / "strict", INITIAL_NO_AUTH_ACTION_COUNT="0") as strict:
         assert any(word in refusal(**strict) for word in ("Access Key", "Forbidden"))
+
+
+def test_names_are_literal(s3, table, tmp_path):
+    command(tmp_path, "detect", table.path, "-o", "s3://bucket/names/run1.zarr")
+    s3.pipe_file("bucket/names/out2.csv", b"mine")
+    before = s3.cat(s3.find("bucket/names"))
+    store, out = "s3://bucket/names/run[1].zarr", "s3://bucket/names/out[2024].csv"
+    command(tmp_path, "detect", table.path, "-o", store)
+    command(tmp_path, "detect", table.path, "-o", store, "--top", 3, "--overwrite")
+    command(tmp_path, "clean", store)
+    command(tmp_path, "export", store, out)
+    assert len(s3.cat_file(out).splitlines()) == 4
+    assert s3.cat([name for name in s3.find("bucket/names") if "[" not in name]) == before
+    assert not [name for name in s3.find(f"{store}/stages") if "-" in name]
+
+
+def test_folder_markers_and_question_marks(s3, tmp_path):
+    files = [f"s3://bucket/marked/day={day}/part.parquet" for day in (1, 2)]
+    for path in files:
+        s3.cp_file(f"{INPUT}/0.parquet", path)
+    for key in ("marked/", "marked/day=1/", "marked/day=2", "marked/day=2_$folder$", "empty/"):
+        s3.call_s3("put_object", Bucket="bucket", Key=key, Body=b"")
+    for pattern in ("", "/", "/*", "/**", "/day=?", "/da?=*/p???.parquet"):
+        found = list_files([absolute(f"s3://bucket/marked{pattern}")])
+        assert [file.path for file in found] == files
+    command(tmp_path, "detect", "s3://bucket/marked/day=?", "-o", "s3://bucket/empty")
+    for place, cause in (
+        (files[0].replace("s3:", "s3a:"), "input"),
+        ("s3://bucket/empty/a.csv", "run"),
+    ):
+        refusal = command(tmp_path, "export", "s3://bucket/empty", place, "--overwrite", code=2)
+        assert cause in refusal.err
