@@ -6,7 +6,9 @@ removes run1.zarr. Only this module may change a remote file, and it gives them 
 
 import contextlib
 import glob
+import itertools
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -41,8 +43,7 @@ def absolute(url: str | os.PathLike[str]) -> str:
         parts = urlsplit(link)
         # Azure writes its container before the @; elsewhere a bare user name may be a token.
         named = parts.username and not parts.scheme.startswith("abfs")
-        # In an object store a ? may be part of a glob, even of one over folders such as day=1.
-        keyed = "=" in parts.query.partition("/")[0]
+        keyed = re.search(r"[?&][\w.-]+=", f"?{parts.query}")  # Any other ? is a glob's.
         if named or parts.password or keyed or (parts.query and "http" in parts.scheme):
             raise InputError(
                 f"A {parts.scheme}:// URL holds credentials or a query string, which would be "
@@ -274,6 +275,13 @@ def delete_tree(url: str, chosen: Callable[[list[str]], list[str]] = list) -> No
         for folder, _, _ in os.walk(url, topdown=False):
             with contextlib.suppress(OSError):
                 os.rmdir(folder)
+
+
+def remove(urls: Sequence[str]) -> None:
+    """Delete these files or whole folders. Of a link, the link itself goes."""
+    folders = each(lambda url: is_folder(url) and not os.path.islink(url), urls)
+    delete([url for url, folder in zip(urls, folders, strict=True) if not folder])
+    each(delete_tree, list(itertools.compress(urls, folders)))
 
 
 def free_bytes(url: str) -> int | None:

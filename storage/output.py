@@ -64,12 +64,12 @@ class Output:
                 os.makedirs(folder or "/", exist_ok=True)
         for stale in self.stale:
             with contextlib.suppress(PermissionError):  # another user's
-                _discard(stale)
+                fs.remove([stale])
         try:
             yield partial
         finally:
             with contextlib.suppress(OSError):
-                _discard(partial)
+                fs.remove([partial])
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -131,10 +131,3 @@ def partials_in(folder: str) -> dict[str, list[str]]:
             if match := _PARTIAL_NAME.fullmatch(name):
                 found.setdefault(match[1], []).append(f"{folder}/{name}")
     return found
-
-
-def _discard(partial: str) -> None:
-    if fs.is_local(partial) and os.path.isdir(partial) and not os.path.islink(partial):
-        shutil.rmtree(partial)
-    else:
-        fs.delete([partial])

@@ -28,7 +28,7 @@ RESULT = {"score": "float64", "outlier": "bool", "status": "uint8"}
 SCORED, CLEARED, SKIPPED = range(3)
 # The names that outsift gives to stages and results, and to saved tables. It deletes no others.
 _OWN_GROUP = re.compile(r"(.+-)?[0-9a-f]{12,}|layout")
-_OWN_TABLE = re.compile(r"\.?[0-9a-f]{32}\..+")
+_OWN_TABLE = re.compile(r"\.?(table-)?[0-9a-f]{32}\..+")
 _LOCKLESS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 
@@ -207,7 +207,7 @@ class Store:
 
     def _keep_tables(self, names: set[str]) -> None:
         unused = filter(_OWN_TABLE.fullmatch, set(fs.names(self.spool)) - names)
-        fs.delete([f"{self.spool}/{name}" for name in unused])
+        fs.remove([f"{self.spool}/{name}" for name in unused])
 
     def _set_state(self, state: str, /, **attributes: Any) -> None:
         self.root.commit({**attributes, "outsift_format": FORMAT, "state": state})

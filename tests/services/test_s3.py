@@ -22,7 +22,8 @@ INPUT = "s3://bucket/input"
 def server(folder, **settings):
     """Yields an environment that leads to this server and nowhere else."""
     port = clusters.free_port()
-    with Process([BIN / "moto_server", "-H", "127.0.0.1", "-p", port], folder, **settings) as moto:
+    serve = [BIN / "python", "-m", "moto.server", "-H", "127.0.0.1", "-p", port]
+    with Process(serve, folder, **settings) as moto:
         moto.until(lambda: clusters.is_listening(port))
         yield {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
