@@ -10,11 +10,12 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from outsift.storage.errors import InputError
+from outsift.storage.errors import InputError, reading
+from outsift.storage.readers import vectors
 from outsift.storage.readers.batches import Numbers, length, matrices, tables
 from outsift.storage.readers.columns import Column
 from outsift.storage.readers.convert import no_rows, numbers_of, to_arrow
-from outsift.storage.readers.files import reading
+from outsift.storage.readers.spooled import rewording
 from outsift.storage.run.group import Group
 
 Counts = list[tuple[str, int]]  # Paths in reading order, each with a number of its rows.
@@ -64,7 +65,11 @@ class Piece(ABC):
 
 
 class Reader(Protocol):
-    """The files of one format, opened. A reader of point clouds also has `point_cloud = True`."""
+    """The files of one format, opened.
+
+    Some readers also have `point_cloud`, `cache_bytes` or `grids`, which `Source` passes on, or
+    the `lengths` of their vectors.
+    """
 
     schema: pa.Schema
     columns: list[Column]
@@ -120,7 +125,10 @@ class Part:
         """Parts with the same rows and a band of the columns each, where the format allows."""
         if not self.pieces[0].columnar:
             return [self]
-        return [replace(self, columns=band) for band in bands(self.columns)]
+        # A vector is one stored column, and stays whole.
+        own = dict(vectors.stored(self.columns, set(self.schema.names)))
+        spread = ([name for held in band for name in own[held]] for band in bands(list(own)))
+        return [replace(self, columns=tuple(columns)) for columns in spread]
 
     def numbers(self, batch_rows: int, counts: Counts | None = None) -> Iterator[np.ndarray]:
         """The scored columns as (n, d) arrays in Fortran order, with NaN for a missing value.
@@ -166,7 +174,7 @@ class Part:
 
     def _read(self, read: Callable[[Piece], Iterable[Any]]) -> Iterator[Any]:
         for piece in self.pieces:
-            with reading(piece.path):
+            with rewording([piece.path]), reading(piece.path):
                 yield from read(piece)
 
 

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-# Consecutive rows of the scored columns: an (n, d) array in any order, or d arrays of length n.
+# Consecutive rows of the scored columns: an (n, d) array in any order, or a list of an (n,)
+# array for each column and an (n, length) array for each vector.
 Numbers = np.ndarray | list[np.ndarray]
 
 BATCH_BYTES = 1 << 24  # Of records, about.
+DECODED_BYTES = 1 << 21  # Numbers decoded so many at a time are still in cache when copied.
 _SLAB_VALUES = 1 << 16  # A matrix is transposed in slabs that stay in the processor's cache.
 
 
@@ -45,35 +47,39 @@ class _Matrix:
         self._values: np.ndarray = np.empty((0, 0), np.float32)
 
     def append(self, numbers: Numbers, rows: slice) -> None:
-        if isinstance(numbers, list):
-            for j, column in enumerate(numbers):
-                self._put(column[rows], j, len(numbers))
-            self.rows += rows.stop - rows.start
-            return
-        width = numbers.shape[1]
-        step = len(numbers) if numbers.flags.f_contiguous else max(_SLAB_VALUES // width, 256)
-        for start in range(rows.start, rows.stop, step):
-            slab = numbers[start : min(start + step, rows.stop)]
-            self._put(slab, slice(None), width)
-            self.rows += len(slab)
+        blocks = (
+            [block[rows] for block in numbers] if isinstance(numbers, list) else [numbers[rows]]
+        )
+        blocks = [block[:, None] if block.ndim == 1 else block for block in blocks]
+        self._make_room(blocks)
+        left = 0
+        for block in blocks:
+            right = left + block.shape[1]
+            _copy(block, self._values[self.rows : self.rows + len(block), left:right])
+            left = right
+        self.rows += rows.stop - rows.start
 
     def finish(self) -> np.ndarray:
         values, self._values = self._values, np.empty((0, 0))
         return np.asfortranarray(values[: self.rows])
 
-    def _put(self, values: np.ndarray, place: int | slice, width: int) -> None:
-        stop, room, dtype = self.rows + len(values), len(self._values), self._values.dtype
-        if dtype == np.float32 and not fits_float32(values):
-            dtype = np.dtype(np.float64)
-        if stop > room:
-            room = min(max(self._expected, stop, 2 * room), self._most)
-        if (room, dtype) != (len(self._values), self._values.dtype):
-            old, self._values = self._values, np.empty((room, width), dtype, order="F")
-            if len(old):
+    def _make_room(self, blocks: list[np.ndarray]) -> None:
+        old, needed = self._values, self.rows + len(blocks[0])
+        single = old.dtype == np.float32 and all(map(fits_float32, blocks))
+        dtype, room = np.dtype(np.float32 if single else np.float64), len(old)
+        if needed > room:
+            room = min(max(self._expected, needed, 2 * room), self._most)
+        if (room, dtype) != (len(old), old.dtype):
+            self._values = np.empty((room, sum(b.shape[1] for b in blocks)), dtype, order="F")
+            if self.rows:
                 self._values[: self.rows] = old[: self.rows]
-                if isinstance(place, int) and place:  # Earlier columns of these rows are in.
-                    self._values[self.rows : stop, :place] = old[self.rows : stop, :place]
-        self._values[self.rows : stop, place] = values
+
+
+def _copy(block: np.ndarray, target: np.ndarray) -> None:
+    by_column = block.shape[1] == 1 or block.strides[0] == block.itemsize
+    step = len(block) if by_column else max(_SLAB_VALUES // block.shape[1], 256)
+    for start in range(0, len(block), step):
+        target[start : start + step] = block[start : start + step]
 
 
 def fits_float32(values: np.ndarray) -> bool:

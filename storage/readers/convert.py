@@ -1,15 +1,17 @@
 """Between Arrow and NumPy, through buffers: pyarrow's own conversions import pandas."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+_ARROW_UNITS = ("s", "ms", "us", "ns")
+
 
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """A scorable column as numbers, with NaN for null. Times count in their own unit."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    column = one_chunk(column)
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if pa.types.is_temporal(column.type):
@@ -29,12 +31,57 @@ def to_numpy(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return np.where(valid[rows].view(bool), values, np.float32("nan"))
 
 
+def one_chunk(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def arrow_type(dtype: np.dtype) -> pa.DataType:
+    """The type that `to_arrow` gives. What Arrow has no type for becomes text."""
+    if dtype.subdtype:
+        return pa.list_(arrow_type(dtype.base), int(np.prod(dtype.shape)))
+    return pa.from_numpy_dtype(_nearest(dtype)) if dtype.kind in "biufMm" else pa.large_string()
+
+
+def _nearest(dtype: np.dtype) -> np.dtype:
+    """The closest NumPy type that Arrow has, which lacks minutes, picoseconds and long doubles."""
+    if dtype.kind not in "Mm":
+        return np.dtype(f"{dtype.kind}{min(dtype.itemsize, 8)}")
+    unit = np.datetime_data(dtype)[0]
+    if dtype.kind == "M" and unit in ("Y", "M", "W", "D"):
+        return np.dtype("M8[D]")
+    fine = unit in ("ps", "fs", "as")
+    return np.dtype(f"{dtype.kind}8[{unit if unit in _ARROW_UNITS else 'ns' if fine else 's'}]")
+
+
 def to_arrow(values: np.ndarray) -> pa.Array:
-    if values.dtype.kind not in "iuf":
-        return pa.array(values.tolist() if values.dtype.kind == "T" else values)
-    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
-    kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+    """A column. Masked values and NaT are null, and the rows of a matrix are lists."""
+    if values.ndim > 1:
+        length = int(np.prod(values.shape[1:]))
+        return pa.FixedSizeListArray.from_arrays(to_arrow(values.reshape(-1)), length)
+    if values.dtype.kind not in "biufMm":
+        return pa.array(map(_text, values.tolist()), pa.large_string())
+    kind = arrow_type(values.dtype)
+    missing: Any = getattr(values, "mask", np.False_)
+    values = np.ascontiguousarray(values, _nearest(values.dtype))
+    if values.dtype.kind in "Mm":
+        missing = missing | np.isnat(values)
+        values = values.view(np.int64).astype(f"i{kind.byte_width}", copy=False)
+    validity = _bits(~missing) if missing.any() else None
+    data = _bits(values) if values.dtype.kind == "b" else pa.py_buffer(values)
+    return pa.Array.from_buffers(kind, len(values), [validity, data])
+
+
+def _bits(flags: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    # xarray marks missing text with NaN.
+    return None if value is None or (isinstance(value, float) and value != value) else str(value)
 
 
 def one_text(value: str) -> pa.Array:
@@ -50,7 +97,7 @@ def to_matrix(columns: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def numbers_of(records: pa.Table, names: Sequence[str]) -> np.ndarray:
-    """The named columns of typed records, as an (n, d) matrix."""
+    """Plain typed columns as an (n, d) matrix."""
     return to_matrix([to_numpy(records[name]) for name in names])
 
 
@@ -59,8 +106,26 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     if table.schema.equals(schema):
         return pa.Table.from_arrays(table.columns, schema=schema)
     present = dict(zip(table.column_names, table.columns, strict=True))
-    columns = [present.get(field.name, pa.nulls(len(table), field.type)) for field in schema]
+    columns = [
+        cast(present[field.name], field.type)
+        if field.name in present
+        else pa.nulls(len(table), field.type)
+        for field in schema
+    ]
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def cast(column: Any, kind: pa.DataType) -> Any:
+    """Arrow's cast, which fails rather than change a value, and a few that it lacks."""
+    if column.type == kind:
+        return column
+    if pa.types.is_run_end_encoded(column.type):
+        import pyarrow.compute as pc
+
+        return cast(pc.run_end_decode(column), kind)
+    if pa.types.is_dictionary(column.type) and not pa.types.is_dictionary(kind):
+        return cast(one_chunk(column).dictionary, kind).take(one_chunk(column).indices)
+    return column.cast(kind)
 
 
 def no_rows(schema: pa.Schema) -> pa.Table:

@@ -1,27 +1,44 @@
 """Tables in memory, written to files so that all input is read one way."""
 
 import hashlib
-import sys
-from collections.abc import Callable
-from numbers import Real
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
 from outsift.storage.errors import InputError
-from outsift.storage.readers.columns import PROBLEM_KEY, REASON_KEY
-from outsift.storage.readers.files import absolute, create_file, exists
+from outsift.storage.fs import absolute, exists
+from outsift.storage.output import create_file
+from outsift.storage.readers import frames
+from outsift.storage.readers.batches import BATCH_BYTES, tables
+from outsift.storage.readers.spooled import spooled_path
 
-GROUP_VALUES = 1 << 21
+_BATCH_ROWS = 1 << 16
+_FILE_BYTES = 4 * BATCH_BYTES
 
 
 def is_table(obj: object) -> bool:
     """Whether an input is data, as opposed to paths."""
     if isinstance(obj, list | tuple):
         return len(obj) > 0 and not _is_path(obj[0])
-    protocols = ("__array__", "__arrow_c_stream__", "to_delayed", "toarray")
-    return not _is_path(obj) and any(hasattr(type(obj), name) for name in protocols)
+    protocols = ("__array__", "to_delayed", "toarray")
+    known = frames.is_frame(obj) or any(hasattr(type(obj), name) for name in protocols)
+    return not _is_path(obj) and (known or is_xarray(obj))
+
+
+def is_xarray(obj: object) -> bool:
+    return frames.is_of(obj, "xarray", "Dataset", "DataArray")
+
+
+def is_grid(obj: Any) -> bool:
+    """Whether this is an xarray object with cells for rows. A bare matrix has rows of its own."""
+    return is_xarray(obj) and not (
+        frames.is_of(obj, "xarray", "DataArray")
+        and obj.dims in (("dim_0",), ("dim_0", "dim_1"))
+        and not obj.coords
+    )
 
 
 def _is_path(obj: object) -> bool:
@@ -35,26 +52,27 @@ def spool(obj: Any, folder_url: str) -> list[str]:
     fingerprint again.
     """
     folder = absolute(folder_url)
-    if type(obj).__name__ == "DataArray":  # xarray's wrapper of a NumPy or Dask array.
-        obj = obj.data
+    if is_grid(obj):
+        from outsift.storage.readers.arrays.datasets import spool_dataset
+
+        return [spool_dataset(obj, folder)]
+    obj = obj.data if is_xarray(obj) else obj
     if hasattr(type(obj), "to_delayed"):
         return _spool_dask(obj, folder)
-    if _is_pandas(obj):
-        return [_write_frame(obj, folder, not _has_default_index(obj))]
-    if isinstance(obj, pa.RecordBatch) or hasattr(obj, "__arrow_c_stream__"):
-        one_column = isinstance(obj, pa.ChunkedArray)
-        return [_write_arrow(pa.table({"0": obj} if one_column else obj), folder)]
+    if frames.is_frame(obj):
+        return [_write_table(table, folder) for table in _files(frames.tables_of(obj))]
     return [_write_array(obj, folder)]
 
 
-def _is_pandas(obj: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(obj, pandas.DataFrame | pandas.Series)
-
-
-def _has_default_index(frame: Any) -> bool:
-    default = sys.modules["pandas"].RangeIndex(len(frame))
-    return frame.index.names == [None] and frame.index.equals(default)
+def _files(stream: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """A whole table as it is; a stream in tables of bounded size."""
+    first, second = next(stream), next(stream, None)
+    if second is None:
+        yield first
+        return
+    rest = tables(chain([first, second], stream), 16 * _BATCH_ROWS, _FILE_BYTES)
+    yield next(rest, first)
+    yield from rest
 
 
 def _spool_dask(obj: Any, folder: str) -> list[str]:
@@ -73,14 +91,18 @@ def _spool_dask(obj: Any, folder: str) -> list[str]:
 
 def _check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) not in (1, 2):
-        raise InputError(f"The array's shape is {shape}. Reshape it to (rows, columns).")
+        raise InputError(
+            f"The array's shape is {shape}. Reshape it to (rows, columns), or pass it as an "
+            "xarray.DataArray to score each cell."
+        )
 
 
 def _write_array(obj: Any, folder: str) -> str:
-    array = np.ascontiguousarray(_as_numbers(obj))
-    digest = hashlib.sha256(repr((array.shape, array.dtype)).encode())
-    digest.update(array.reshape(-1).view(np.uint8).data)
-    path = f"{folder}/{digest.hexdigest()[:32]}.npy"
+    array = _as_numbers(obj)
+    array = array if array.flags.f_contiguous else np.ascontiguousarray(array)
+    digest = hashlib.sha256(repr((array.shape, array.dtype, array.flags.fnc)).encode())
+    digest.update(array.ravel("A").view(np.uint8).data)
+    path = spooled_path(folder, digest.hexdigest(), ".npy")
     return _write_once(path, lambda file: np.save(file, array, allow_pickle=False))
 
 
@@ -88,8 +110,7 @@ def _as_numbers(obj: Any) -> np.ndarray:
     if hasattr(obj, "toarray"):
         raise InputError("Sparse input is not supported. Convert it with .toarray().")
     try:
-        masked = np.any(getattr(obj, "_mask", False))
-        array = obj.astype(np.float64).filled(np.nan) if masked else np.asarray(obj)
+        array = _unmasked(obj)
         if array.dtype.kind in "OSTU":
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -102,53 +123,24 @@ def _as_numbers(obj: Any) -> np.ndarray:
     return array
 
 
+def _unmasked(obj: Any) -> np.ndarray:
+    """An array with NaN for masked cells. A netCDF4 variable shows its mask only when read."""
+    rows = isinstance(obj, list | tuple) and hasattr(obj[0], "mask")
+    array = np.ma.asanyarray(obj) if rows else np.asanyarray(obj)
+    if not hasattr(array, "mask"):
+        return np.asarray(array)
+    if names := array.dtype.names:
+        fields = [_unmasked(array[name]) for name in names]
+        return np.asarray(np.rec.fromarrays(fields, names=names))
+    if not np.any(array.mask):
+        return np.asarray(array)
+    kind = array.dtype.kind
+    gaps = array if kind in "fcMm" else array.astype(np.float64)
+    return np.ma.filled(gaps, gaps.dtype.type("NaT" if kind in "Mm" else "nan"))
+
+
 def _write_frame(frame: Any, folder: str, keep_index: bool) -> str:
-    frame = frame.to_frame() if frame.ndim == 1 else frame
-    names = [str(name) for name in frame.columns]
-    if len(set(names)) < len(names):
-        repeated = max(names, key=names.count)
-        raise InputError(f"The DataFrame has two columns named {repeated!r}. Rename one.")
-    columns = _index_columns(frame.index, names) if keep_index else []
-    columns += [_column(str(name), values) for name, values in frame.items()]
-    schema = pa.schema([field for field, _ in columns])
-    return _write_arrow(pa.table([values for _, values in columns], schema=schema), folder)
-
-
-def _index_columns(index: Any, taken: list[str]) -> list[tuple[pa.Field, pa.Array]]:
-    columns = []
-    for level, label in enumerate(index.names):
-        unnamed = "index" if index.nlevels == 1 else f"level_{level}"
-        name = unnamed if label is None else str(label)
-        while name in taken:
-            name += "_"
-        taken = [*taken, name]
-        field, values = _column(name, index.get_level_values(level).to_series())
-        columns.append((field.with_metadata({REASON_KEY: "index"}), values))
-    return columns
-
-
-def _column(name: str, series: Any) -> tuple[pa.Field, pa.Array]:
-    # Parquet forgets that numbers were categories.
-    marks = {REASON_KEY: "categories"} if series.dtype == "category" else None
-    dense = series.array.to_dense() if hasattr(series.array, "to_dense") else series
-    try:
-        values = pa.array(dense, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        values, marks = pa.array(series.astype("string"), from_pandas=True), _mixed(name, series)
-    return pa.field(name, values.type, metadata=marks), values
-
-
-def _mixed(name: str, series: Any) -> dict[bytes, str] | None:
-    """Objects of mixed types are carried as text, but not in silence if most are numbers."""
-    words = [(n, value) for n, value in enumerate(series) if isinstance(value, str)]
-    numbers = sum(isinstance(value, Real) for value in series.dropna())
-    if not 0 < len(words) <= numbers:
-        return None
-    position, word = words[0]
-    return {
-        PROBLEM_KEY: f"Column {name!r} has {word[:60]!r} at position {position:,}, which is not "
-        "a number. Convert the column with pandas.to_numeric, or exclude it."
-    }
+    return _write_table(frames.from_pandas(frame, keep_index), folder)
 
 
 class _HashingSink:
@@ -159,16 +151,17 @@ class _HashingSink:
         self.write = self.digest.update
 
 
-def _write_arrow(table: pa.Table, folder: str) -> str:
-    import pyarrow.parquet as pq
+def _write_table(table: pa.Table, folder: str) -> str:
+    """As an Arrow file, which keeps every type and needs no encoding."""
+    table = table.unify_dictionaries()
+    rows = min(max(BATCH_BYTES * len(table) // max(table.nbytes, 1), 1), _BATCH_ROWS)
 
-    sink = _HashingSink()
-    with pa.ipc.new_stream(sink, table.schema) as stream:
-        stream.write_table(table)
-    path = f"{folder}/{sink.digest.hexdigest()[:32]}.parquet"
-    rows = max(GROUP_VALUES // max(table.num_columns, 1), 1 << 14)
-    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
-    return _write_once(path, lambda file: pq.write_table(table, file, rows, **plain))
+    def write(sink: Any) -> None:
+        with pa.ipc.new_file(sink, table.schema) as file:
+            file.write_table(table, rows)
+
+    write(sink := _HashingSink())
+    return _write_once(spooled_path(folder, sink.digest.hexdigest(), ".arrow"), write)
 
 
 def _write_once(path: str, write: Callable[[IO[bytes]], None]) -> str:

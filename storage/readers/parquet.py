@@ -1,96 +1,78 @@
 """Parquet files, cut at row groups."""
 
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import groupby
-from typing import Any
-from urllib.parse import unquote
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from outsift.storage.fs import each, is_local
+from outsift.storage.errors import reading
+from outsift.storage.fs import each
 from outsift.storage.options import ReadOptions
-from outsift.storage.readers.base import Piece, Wanted, bands, group_by_rows, search_rows
-from outsift.storage.readers.columns import merge_schemas
-from outsift.storage.readers.convert import conform, to_matrix, to_numpy
-from outsift.storage.readers.files import open_file, reading
+from outsift.storage.readers import hive
+from outsift.storage.readers.base import Piece, Wanted, group_by_rows
+from outsift.storage.readers.convert import conform, one_text, to_arrow, to_numpy
+from outsift.storage.readers.decoding import Decoding
 from outsift.storage.readers.listing import InputFile
+from outsift.storage.readers.row_groups import open_parquet
+from outsift.storage.readers.schemas import (
+    Filled,
+    mark_sparse,
+    plain_type,
+    restore_metadata,
+    settle,
+)
+from outsift.storage.readers.typed_piece import TypedPiece, held_in
 
-HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-ASIDE = b"outsift.original."
-_HELD_VALUES = 1 << 22
+__all__ = ["ParquetReader", "restore_metadata"]
+
+_INT96_SAMPLE = 1 << 20
 
 
 @dataclass
-class ParquetPiece(Piece):
-    path: str
-    rows: int
+class ParquetPiece(TypedPiece):
     groups: dict[int, int]  # Row group number to its rows.
     partition: dict[str, Any]  # Columns whose one value stands in the folder names.
+    int96_unit: str
     columnar = True
 
-    def numbers(self, names: Sequence[str], batch_rows: int) -> Iterator[np.ndarray]:
-        stored = [name for name in names if name not in self.partition]
-        with _open(self.path, len(stored)) as file:
-            for batch in file.iter_batches(batch_rows, self.groups, stored, use_threads=False):
-                yield to_matrix([self._numbers_of(batch, name) for name in names])
-
-    def _numbers_of(self, batch: pa.RecordBatch, name: str) -> np.ndarray:
-        if name in self.partition:
-            return np.full(len(batch), self.partition[name], np.float64)
-        return to_numpy(batch.column(name))
-
-    def records(self, schema: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
-        with _open(self.path, len(schema)) as file:
-            for batch in file.iter_batches(batch_rows, self.groups, use_threads=False):
-                yield self._complete(pa.Table.from_batches([batch]), schema)
+    def read(self, names: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
+        with open_parquet(self.path, self.int96_unit, len(names)) as file:
+            stored = held_in(file.schema, names) or file.schema.names[:1]
+            for group in self.groups:
+                # A group that fits in one batch is allowed its size in memory.
+                read = file.read if self.groups[group] <= batch_rows else file.read_wide
+                for table in read(group, stored, batch_rows):
+                    yield self._with_partition(table, names)
 
     def take(self, schema: pa.Schema, wanted: Wanted) -> Iterator[pa.Table]:
         if not wanted.any_within(self.rows):
             wanted.advance(self.rows)
             return
-        with _open(self.path, len(schema)) as file:
+        with open_parquet(self.path, self.int96_unit, len(schema)) as file:
+            stored = pa.schema(field.with_type(plain_type(field.type)) for field in file.schema)
             for group, rows in self.groups.items():
-                for table in _take(file, group, wanted.advance(rows), search_rows(schema)):
-                    yield self._complete(table, schema)
+                if len(positions := wanted.advance(rows)):
+                    for table in file.take(group, stored, positions):
+                        yield conform(self._with_partition(table, schema.names), schema)
 
-    def _complete(self, table: pa.Table, schema: pa.Schema) -> pa.Table:
+    def _with_partition(self, table: pa.Table, names: Sequence[str]) -> pa.Table:
         for name, value in self.partition.items():
-            constant = pa.scalar(value, schema.field(name).type)
-            table = table.append_column(name, pa.repeat(constant, len(table)))
-        return conform(table, schema)
+            if name in names:
+                table = table.append_column(name, _repeated(value, len(table)))
+        return table
 
 
-def _take(file: pq.ParquetFile, group: int, positions: np.ndarray, step: int) -> Iterator[pa.Table]:
-    """Some rows of a row group. A wide one is read band by band, for as many rows as fit."""
-
-    def picked(names: Sequence[str], positions: np.ndarray) -> Iterator[pa.Table]:
-        wanted, batches = Wanted(positions), file.iter_batches(step, [group], names, False)
-        while wanted:
-            yield wanted.pick(pa.Table.from_batches([next(batches)])).select(names)
-
-    names = file.schema_arrow.names
-    if len(bands(names)) == 1:
-        yield from picked(names, positions)
-        return
-    held = _HELD_VALUES // len(names)
-    for start in range(0, len(positions), held):
-        tables = (picked(band, positions[start : start + held]) for band in bands(names))
-        columns = [c for some in tables for c in pa.concat_tables(some).combine_chunks().columns]
-        yield pa.table(columns, names)
+def _repeated(value: int | str | None, rows: int) -> pa.Array:
+    if isinstance(value, str):
+        return pa.repeat(one_text(value)[0], rows)
+    return pa.nulls(rows) if value is None else to_arrow(np.full(rows, value))
 
 
-@contextmanager
-def _open(path: str, columns: int = 1) -> Iterator[pq.ParquetFile]:
-    # Without a buffer size, or with pre_buffer, Arrow loads whole row groups however large.
-    # There is one buffer for each column.
-    buffer = 1 << 16 if is_local(path) else max((16 << 20) // max(columns, 1), 1 << 16)
-    with pa.OSFile(path) if is_local(path) else open_file(path, read_ahead=False) as source:
-        yield pq.ParquetFile(source, pre_buffer=False, buffer_size=buffer)
+class Footer(NamedTuple):
+    schema: pa.Schema
+    groups: list[int]  # The rows of each.
 
 
 class ParquetReader:
@@ -98,72 +80,93 @@ class ParquetReader:
 
     def __init__(self, files: list[InputFile], options: ReadOptions) -> None:
         self._paths = [file.path for file in files]
-        footers = each(_read_footer, self._paths)
-        self._groups = [groups for _, groups in footers]
-        self._partitions, keys = _hive_partitions(self._paths, footers[0][0].names)
-        # Files nearly always share a schema, so only the first of each run is looked into.
-        runs = groupby(zip(self._paths, footers, strict=True), key=lambda file: file[1][0])
-        schemas = {next(run)[0]: pa.schema([*schema, *keys]) for schema, run in runs}
-        self.schema, self.columns = merge_schemas(schemas)
-        if len(schemas) == 1:
-            self.schema = self.schema.with_metadata(_set_aside(footers[0][0].metadata or {}))
-        labels = dict.fromkeys(_pandas_index(footers[0][0]), "index")
-        labels |= {key.name: "partition" for key in keys}
-        for column in self.columns:
-            column.reason = labels.get(column.name, column.reason)
-        self.rows = sum(map(sum, self._groups))
         self.notes: list[str] = []
+        self._int96_unit = "us"
+        self._footers = dict(zip(self._paths, each(self._footer, self._paths), strict=True))
+        if self._int96_needs_nanoseconds():
+            self._int96_unit = "ns"
+            self._footers = dict(zip(self._paths, each(self._footer, self._paths), strict=True))
+        first = self._footers[self._paths[0]].schema
+        self._partitions, keys = hive.partitions(self._paths, first.names)
+        schemas = {path: _with(footer.schema, keys) for path, footer in self._footers.items()}
+        self.schema, self.columns, self.lengths = settle(schemas, self._cells)
+        self.rows = sum(sum(self._footers[path].groups) for path in self._paths)
+        for column in self.columns:
+            column.reason = "partition" if column.name in self._partitions[0] else column.reason
+        mark_sparse(self.columns, self.rows, self._filled)
+        self._decoding = Decoding.of(self.schema, options)
 
     def pieces(self, rows: int) -> Iterator[Piece]:
-        for path, sizes, partition in zip(self._paths, self._groups, self._partitions, strict=True):
+        for path, partition in zip(self._paths, self._partitions, strict=True):
+            sizes = self._footers[path].groups
             for run in group_by_rows(sizes, rows):
                 groups = {n: size for n, size in enumerate(sizes[run], run.start) if size}
-                if groups:
-                    yield ParquetPiece(path, sum(groups.values()), groups, partition)
+                if total := sum(groups.values()):
+                    unit = self._int96_unit
+                    yield ParquetPiece(path, total, self._decoding, groups, partition, unit)
+
+    def _footer(self, path: str) -> Footer:
+        with reading(path), open_parquet(path, self._int96_unit) as file:
+            groups = map(file.footer.row_group, range(file.footer.num_row_groups))
+            return Footer(file.schema, [group.num_rows for group in groups])
+
+    def _groups(self, path: str) -> list[int]:
+        return [n for n, rows in enumerate(self._footers[path].groups) if rows]
+
+    def _cells(self, path: str, name: str, unit: str = "") -> Iterator[pa.ChunkedArray]:
+        with reading(path), open_parquet(path, unit or self._int96_unit) as file:
+            for group in self._groups(path) if name in file.schema.names else ():
+                yield from (table[0] for table in file.read(group, [name], 1 << 16))
+
+    def _filled(self, names: set[str]) -> Filled:
+        for path in self._paths:
+            with reading(path), open_parquet(path, self._int96_unit) as file:
+                for group in self._groups(path):
+                    yield [(c.path_in_schema, _values_in(c)) for c in file.chunks(group, [*names])]
+
+    def _int96_needs_nanoseconds(self) -> bool:
+        """Arrow reads INT96 times as nanoseconds, which end in 2262, or as microseconds.
+
+        Spark writes microseconds, so only times that start out finer are looked at to the end.
+        """
+        fine, far, seen = False, False, 0
+        for micro, nano in self._int96_times():
+            beyond = np.abs(micro) > 2**63 // 1000
+            fine, far = fine or bool((nano % 1000)[~beyond].any()), far or bool(beyond.any())
+            seen += len(micro)
+            if fine and far:
+                self.notes.append("INT96 times lose their nanoseconds: some lie outside 1677-2262.")
+            if far if fine else seen >= _INT96_SAMPLE:
+                return False
+        return fine
+
+    def _int96_times(self) -> Iterator[list[np.ndarray]]:
+        """Batches of such times, each as microseconds and as nanoseconds."""
+        schema, names = None, []
+        for path, footer in self._footers.items():
+            if schema is None or not footer.schema.equals(schema):
+                schema, names = footer.schema, _int96_columns(path, footer.schema)
+            for name in names:
+                both = (self._cells(path, name, unit) for unit in ("us", "ns"))
+                for pair in zip(*both, strict=True):
+                    yield [to_numpy(cells.drop_null()) for cells in pair]
 
 
-def _read_footer(path: str) -> tuple[pa.Schema, list[int]]:
-    with reading(path), _open(path) as file:
-        footer = file.metadata
-        sizes = [footer.row_group(n).num_rows for n in range(footer.num_row_groups)]
-        return file.schema_arrow, sizes
+def _with(schema: pa.Schema, keys: list[pa.Field]) -> pa.Schema:
+    return pa.schema([*schema, *keys], schema.metadata) if keys else schema
 
 
-def _set_aside(metadata: dict[bytes, bytes]) -> dict[bytes, bytes]:
-    """Keep a file's metadata for exports, where pandas will not turn columns into an index."""
-    return {ASIDE + key: value for key, value in metadata.items()}
+def _int96_columns(path: str, schema: pa.Schema) -> list[str]:
+    times = {field.name for field in schema if pa.types.is_timestamp(field.type)}
+    if not times:
+        return []
+    with reading(path), open_parquet(path, "us") as file:
+        return [
+            c.path for c in file.footer.schema if c.physical_type == "INT96" and c.path in times
+        ]
 
 
-def restore_metadata(schema: pa.Schema) -> pa.Schema:
-    metadata = schema.metadata or {}
-    return schema.with_metadata({key.removeprefix(ASIDE): v for key, v in metadata.items()})
-
-
-def _pandas_index(schema: pa.Schema) -> list[str]:
-    entries = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [entry for entry in entries if isinstance(entry, str)]
-
-
-def _hive_partitions(paths: list[str], stored: list[str]) -> tuple[list[dict], list[pa.Field]]:
-    """Each file's values from folders named key=value, and the fields that they make."""
-    partitions = [_folder_values(path) for path in paths]
-    fields = []
-    for key in dict.fromkeys(key for partition in partitions for key in partition):
-        values = [partition.pop(key, None) for partition in partitions]
-        if key in stored:
-            continue
-        whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", v) for v in values if v is not None)
-        fields.append(pa.field(key, pa.int64() if whole else pa.string()))
-        for partition, value in zip(partitions, values, strict=True):
-            partition[key] = int(value) if whole and value is not None else value
-    return partitions, fields
-
-
-def _folder_values(path: str) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for folder in reversed(path.split("/")[:-1]):
-        key, equals, value = folder.partition("=")
-        if not equals:
-            break
-        values = {unquote(key): None if value == HIVE_NULL else unquote(value), **values}
-    return values
+def _values_in(chunk: Any) -> int:
+    """How many cells of a column chunk are not null, at most."""
+    known = chunk.statistics
+    return chunk.num_values - (known.null_count if known and known.has_null_count else 0)

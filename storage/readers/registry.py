@@ -54,14 +54,14 @@ ARROW = Format(
     "arrow.ArrowReader",
     "arrow",
 )
-NUMPY = Format("NumPy", (".npy",), (b"\x93NUMPY",), "arrays.ArrayReader", "arrow")
+NUMPY = Format("NumPy", (".npy",), (b"\x93NUMPY",), "arrays.reader.ArrayReader", "npy")
 # A Zarr store is a folder, which is known by the metadata files in it.
-ZARR = Format("Zarr", (), (), "arrays.ArrayReader", "grid")
+ZARR = Format("Zarr", (), (), "arrays.reader.ArrayReader", "grid")
 NETCDF = Format(
     "NetCDF or HDF5",
     (".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5", ".he5"),
     (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF\r\n\x1a\n"),
-    "arrays.ArrayReader",
+    "arrays.reader.ArrayReader",
     "grid",
     extra="netcdf",
     libraries=("h5netcdf", "h5py", "netCDF4"),

@@ -2,17 +2,21 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
+from outsift.storage.errors import InputError
+from outsift.storage.fs import absolute
 from outsift.storage.options import ReadOptions
-from outsift.storage.readers import registry
+from outsift.storage.readers import registry, vectors
 from outsift.storage.readers.base import Counts, Part, Piece, Reader, group_by_rows
-from outsift.storage.readers.columns import choose
-from outsift.storage.readers.files import absolute
 from outsift.storage.readers.listing import InputFile, fingerprint, list_files
+from outsift.storage.readers.spooled import reworded, rewording
 from outsift.storage.run.group import Group
+
+if TYPE_CHECKING:
+    from outsift.storage.readers.arrays.grid import Grid
 
 
 class FileParts(NamedTuple):
@@ -34,8 +38,9 @@ class Source:
     format : the files' entry in the registry
     fingerprint : changes when a file changes, or is added or removed
     names : all original columns
-    columns : the scored columns
+    columns : the scored columns, with `name[i]` for the elements of a vector
     vectors : lists of places in `columns` that share one unit, such as an embedding's
+    grids : each file's grid, for the formats that hold arrays
     point_cloud : whether the scored columns are positions in space
     ignored : the other columns, each with the reason
     schema : the schema of the records
@@ -53,13 +58,32 @@ class Source:
         self.schema: pa.Schema = self._reader.schema
         self.names: list[str] = self.schema.names
         where = self.paths[0] if len(files) == 1 else f"{self.paths[0]} (and the other files)"
-        self.columns, self.ignored = choose(self._reader.columns, options, where)
-        self.vectors: list[list[int]] = []
+        lengths = getattr(self._reader, "lengths", {})
+        self.columns, ignored, self.vectors = vectors.choose_with_vectors(
+            self._reader.columns, lengths, options, where
+        )
+        self.ignored = {name: ignored[name] for name in self.names if name in ignored}
+        self.grids: list[Grid] = getattr(self._reader, "grids", [])
         self.point_cloud: bool = getattr(self._reader, "point_cloud", False)
         self.cache_bytes: int = getattr(self._reader, "cache_bytes", 0)
         self.estimated_rows = self._reader.rows
         self.counted = self._reader.counted
-        self.notes = self._reader.notes
+        self.notes = [reworded(note, self.paths) for note in self._reader.notes]
+        self.notes += vectors.offers(self.ignored, lengths)
+
+    def grid(self) -> "Grid":
+        """The one grid that the whole table lies on."""
+        if not self.grids:
+            raise InputError(
+                "Only the results of NetCDF, HDF5, Zarr or NumPy input can be put back on a grid. "
+                "Export to .parquet or .csv instead."
+            )
+        if len(self.grids) > 1:
+            raise InputError(
+                f"The input is {len(self.grids):,} files, each with a grid of its own. Export to "
+                "a folder instead, by ending its name in /."
+            )
+        return self.grids[0]
 
     def parts(self, rows: int, cache: Group | None = None) -> list[Part]:
         """Consecutive stretches of about `rows` rows, or longer where a file cannot be cut."""
@@ -107,4 +131,5 @@ class Source:
 def open_source(inputs: Sequence[str], options: ReadOptions) -> Source:
     """Open paths, folders, globs or URLs as one table, without a pass over the data."""
     paths = [absolute(path) for path in inputs]
-    return Source(paths, list_files(paths), options)
+    with rewording(paths):
+        return Source(paths, list_files(paths), options)

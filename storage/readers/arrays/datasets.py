@@ -1,0 +1,87 @@
+"""xarray objects in memory, written to Zarr so that they are read as any other grid."""
+
+import hashlib
+from typing import Any
+
+import dask
+import numpy as np
+import xarray as xr
+
+from outsift.storage import fs
+from outsift.storage.errors import InputError
+from outsift.storage.readers.arrays.boxes import stripe_shape
+from outsift.storage.readers.arrays.decoded import quietly
+from outsift.storage.readers.spooled import spooled_path
+
+_CHUNK_CELLS = 1 << 19
+_COMPLETE = ".complete"
+
+
+def as_dataset(obj: Any) -> xr.Dataset:
+    """An array without a name, or with a coordinate's, is called 'value'."""
+    if isinstance(obj, xr.Dataset):
+        return obj
+    return obj.to_dataset(name="value" if obj.name is None or obj.name in obj.coords else obj.name)
+
+
+def spool_dataset(obj: Any, folder: str) -> str:
+    """The store is named by its content, so a lazy dataset is computed twice if it is new."""
+    dataset = _storable(as_dataset(obj))
+    path = spooled_path(folder, _digest(dataset), ".zarr")
+    if not fs.exists(f"{path}/{_COMPLETE}"):
+        plain: Any = {name: {"compressors": None} for name in dataset.variables}
+        try:
+            with quietly():
+                writes = dataset.to_zarr(
+                    path,
+                    mode="w",
+                    encoding=plain,
+                    compute=False,
+                    consolidated=False,
+                    zarr_format=3,
+                    write_empty_chunks=True,
+                )
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Cannot read the dataset: {error}") from error
+        writes.compute()
+        fs.write(f"{path}/{_COMPLETE}", [b""])
+    return path
+
+
+def _storable(dataset: xr.Dataset) -> xr.Dataset:
+    """With text for names, plain attributes, no stacked index, and chunks in C order."""
+    stacked = [dim for dim in dataset.dims if getattr(dataset.indexes.get(dim), "nlevels", 1) > 1]
+    dataset = dataset.reset_index(stacked)
+
+    def stored(variable: xr.Variable) -> xr.Variable:
+        chunks = stripe_shape(variable.shape, [1] * variable.ndim, _CHUNK_CELLS)
+        base = variable.to_base_variable()
+        if not isinstance(base.dtype, np.dtype):  # Such as pandas' categories or intervals.
+            base = base.copy(data=np.asarray(base.values).astype(str))
+        data = base.chunk(dict(zip(base.dims, chunks, strict=True))) if base.size > 1 else base
+        attrs = {
+            str(k): v
+            for k, v in variable.attrs.items()
+            if isinstance(v, str | int | float | np.number)
+        }
+        return xr.Variable(map(str, variable.dims), data.data, attrs)
+
+    variables = {str(name): stored(variable) for name, variable in dataset.variables.items()}
+    coordinates = {name: variables.pop(name) for name in map(str, dataset.coords)}
+    return xr.Dataset(variables, xr.Coordinates(coordinates, indexes={}))
+
+
+def _digest(dataset: xr.Dataset) -> str:
+    described = []
+    for name, variable in dataset.variables.items():
+        data = variable.data
+        blocks = data.to_delayed().ravel() if hasattr(data, "to_delayed") else [data]
+        facts = repr((name, name in dataset.coords, variable.sizes, variable.dtype, variable.attrs))
+        described.append((facts, [dask.delayed(_block_digest)(block) for block in blocks]))
+    return hashlib.sha256(repr(dask.compute(described)).encode()).hexdigest()
+
+
+def _block_digest(block: np.ndarray) -> str:
+    block = np.ascontiguousarray(block)
+    content = repr(block.tolist()).encode() if block.dtype.hasobject else block.view(np.uint8).data
+    return hashlib.sha256(content).hexdigest()
