@@ -50,7 +50,7 @@ def write_grid(output: Output, grid: Grid, results: Results, first_row: int = 0)
             if netcdf:
                 writes = dataset.to_netcdf(path, engine="h5netcdf", compute=False)
             else:
-                writes = dataset.to_zarr(path, consolidated=False, compute=False)
+                writes = dataset.to_zarr(path, compute=False)
         writes.compute(scheduler="synchronous")
 
 
