@@ -1,8 +1,14 @@
 """What an export did."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from outsift.results.wording import counted, plain
+
+if TYPE_CHECKING:
+    from outsift.exporting.options import ExportOptions
+    from outsift.run import Run
+    from outsift.storage.writers.table import Written
 
 
 @dataclass(frozen=True)
@@ -13,6 +19,16 @@ class Exported:
     guarded: int  # CSV cells given a leading apostrophe
     files: int | None = None  # in the folder, if `path` is one
     notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, run: "Run", path: str, written: "Written", options: "ExportOptions", **more: Any
+    ) -> "Exported":
+        counts = run.summary["counts"]
+        # A grid has every cell, whichever rows were asked for.
+        only_flagged = options.rows == "outliers" and written.rows == counts["flagged"]
+        skipped = 0 if only_flagged else counts["skipped"]
+        return cls(path, written.rows, skipped, written.guarded, **more)
 
     def __str__(self) -> str:
         files = "" if self.files is None else f"{counted(self.files, 'file')} in "

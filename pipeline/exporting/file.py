@@ -1,6 +1,5 @@
 """An export to one file, whose name sets its format. It is written by the calling process."""
 
-import os
 from typing import TYPE_CHECKING
 
 from outsift.exporting.exported import Exported
@@ -14,6 +13,7 @@ from outsift.exporting.jobs import (
     PointsJob,
     Rows,
     StoredRows,
+    grid_job,
 )
 from outsift.exporting.options import ExportOptions
 from outsift.exporting.origin import Origin, file_rows
@@ -39,10 +39,11 @@ def export_file(run: "Run", location: str, options: ExportOptions) -> Exported:
         job, notes = _points_job(run, output, options)
     else:
         require_no_class(options)
-        job = _table_job(run, output, kind, options)
+        job = (_grid_job if kind in (registry.ZARR, registry.NETCDF) else _table_job)(
+            run, output, kind, options
+        )
     written = job.write(ResultColumns(run))
-    skipped = 0 if options.rows == "outliers" else run.summary["counts"]["skipped"]
-    return Exported(os.fspath(location), written.rows, skipped, written.guarded, notes=notes)
+    return Exported.of(run, location, written, options, notes=notes)
 
 
 def _format_of(path: str) -> registry.Format:
@@ -54,8 +55,6 @@ def _format_of(path: str) -> registry.Format:
             ".tsv, .arrow, .npy, .las, .laz, .nc or .zarr, or in / for a folder. CSV and TSV may "
             "be followed by .gz, .bz2, .zst, .lz4, .xz or .zip."
         )
-    if kind.writer == "grid":
-        raise InputError(f"Cannot write {path} as {kind.name}.")
     kind.require(path)
     return kind
 
@@ -72,6 +71,12 @@ def _table_job(run: "Run", output: Output, kind: registry.Format, options: Expor
     if kind == registry.ARROW:
         return ArrowJob(output, rows)
     return CsvJob(output, rows) if kind == registry.CSV else ParquetJob(output, rows)
+
+
+def _grid_job(run: "Run", output: Output, kind: registry.Format, options: ExportOptions) -> Job:
+    origin = Origin(run)
+    grid, zarr_copy = origin.source.grid(), kind == origin.source.format == registry.ZARR
+    return grid_job(output, origin.whole(), grid, options.rows, zarr_copy)
 
 
 def _one_file_of(run: "Run", kind: registry.Format, output: Output) -> Origin:

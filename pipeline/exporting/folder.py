@@ -15,6 +15,7 @@ from outsift.exporting.jobs import (
     PointsJob,
     Rows,
     StoredRows,
+    grid_job,
 )
 from outsift.exporting.options import ExportOptions
 from outsift.exporting.origin import Origin, was_in_memory
@@ -22,7 +23,6 @@ from outsift.exporting.point_clouds import Tiles, require_no_class
 from outsift.exporting.tasks import write_all
 from outsift.results import destination
 from outsift.results.export import FileRows, Stretch
-from outsift.storage.errors import InputError
 from outsift.storage.output import Output
 from outsift.storage.readers import Source, registry
 from outsift.storage.writers.npy import Form
@@ -34,8 +34,6 @@ if TYPE_CHECKING:
 def export_folder(run: "Run", location: str, options: ExportOptions) -> Exported:
     origin = Origin(run)
     source, names, stretches = origin.source, origin.names, origin.each_file()
-    if source.format.writer == "grid":
-        raise InputError(f"Cannot write a folder of {source.format.name}.")
     if was_in_memory(run):  # The run's copies are named by their content.
         names = [f"part-{n:05}{os.path.splitext(name)[1]}" for n, name in enumerate(names)]
     tiles = Tiles(source.paths, options) if source.format == registry.LAS else None
@@ -44,16 +42,19 @@ def export_folder(run: "Run", location: str, options: ExportOptions) -> Exported
     outputs = destination.folder(
         run, location, tiles.output_names(names) if tiles else names, options.overwrite
     )
-    jobs: list[Job] = [
-        PointsJob(output, stretch, options.rows, tiles.noise_class)
-        if tiles
-        else _table_job(output, name, stretch, source, options.rows)
-        for output, name, stretch in zip(outputs, names, stretches, strict=True)
-    ]
-    written = write_all(run, source, jobs, [s.stop - s.start for s in stretches], options.work)
-    skipped = 0 if options.rows == "outliers" else run.summary["counts"]["skipped"]
+
+    def job(n: int) -> Job:
+        if tiles:
+            return PointsJob(outputs[n], stretches[n], options.rows, tiles.noise_class)
+        if source.format in (registry.ZARR, registry.NETCDF):
+            zarr_copy = source.format == registry.ZARR
+            return grid_job(outputs[n], stretches[n], source.grids[n], options.rows, zarr_copy)
+        return _table_job(outputs[n], names[n], stretches[n], source, options.rows)
+
+    jobs, rows = list(map(job, range(len(names)))), [s.stop - s.start for s in stretches]
+    written = write_all(run, source, jobs, rows, options.work)
     notes = tiles.notes if tiles else ()
-    return Exported(location, written.rows, skipped, written.guarded, len(jobs), notes)
+    return Exported.of(run, location, written, options, files=len(jobs), notes=notes)
 
 
 def _table_job(output: Output, name: str, stretch: Stretch, source: Source, choice: str) -> Job:

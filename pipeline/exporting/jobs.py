@@ -5,16 +5,21 @@ A job holds no results and can be pickled, so that it can be done on any worker.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from outsift.results.columns import ResultColumns
 from outsift.results.export import FileRows, Stretch, input_rows, points, stored_rows
+from outsift.storage.errors import InputError
 from outsift.storage.output import Output
 from outsift.storage.writers.arrow import write_arrow
 from outsift.storage.writers.npy import Form, write_npy
 from outsift.storage.writers.table import Written, write_csv, write_parquet
+
+if TYPE_CHECKING:
+    from outsift.storage.readers.arrays.grid import Grid
 
 
 class Job(Protocol):
@@ -108,3 +113,46 @@ class PointsJob:
         batches = points(results, self.stretch, self.rows, self.noise_class)
         like, every_point = self.stretch.files[0].path, self.rows == "all"
         return Written(write_las(self.output, like, batches, every_point, self.compressed))
+
+
+@dataclass(frozen=True)
+class GridJob:
+    """The results of every cell, on the input's grid."""
+
+    output: Output
+    stretch: Stretch
+    grid: "Grid"
+
+    def write(self, results: ResultColumns) -> Written:
+        from outsift.storage.writers.grid import write_grid
+
+        write_grid(self.output, self.grid, results, self.stretch.start)
+        return Written(self.stretch.stop - self.stretch.start)
+
+
+@dataclass(frozen=True)
+class ZarrInliersJob:
+    output: Output
+    stretch: Stretch
+
+    def write(self, results: ResultColumns) -> Written:
+        from outsift.storage.writers.zarr_rows import write_kept_rows
+
+        first, rows = self.stretch.start, self.stretch.stop - self.stretch.start
+
+        def keep(start: int, stop: int) -> np.ndarray:
+            return ~results.between("outlier", first + start, first + stop)
+
+        return Written(write_kept_rows(self.output, self.stretch.files[0].path, rows, keep))
+
+
+def grid_job(output: Output, stretch: Stretch, grid: "Grid", rows: str, zarr_copy: bool) -> Job:
+    """`zarr_copy` is whether both the input and the output are Zarr."""
+    if rows != "inliers":
+        return GridJob(output, stretch, grid)
+    if zarr_copy and len(grid.dims) == 1:
+        return ZarrInliersJob(output, stretch)
+    raise InputError(
+        f"{output.path} would be a grid, which cannot lose cells. Use --rows all for each cell's "
+        "score and flag, or export the inliers to .parquet or .csv."
+    )

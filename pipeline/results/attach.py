@@ -92,6 +92,13 @@ def _arrow(results: ResultColumns, frame: Any) -> Any:
     return table if isinstance(frame, pa.Table) else table.combine_chunks().to_batches()[0]
 
 
+def _xarray(results: ResultColumns, dataset: Any) -> Any:
+    from outsift.storage.writers.grid import attach_grid
+
+    summary = results.run.summary
+    return attach_grid(dataset, summary["read_columns"], summary["counts"]["rows"], results)
+
+
 def _as_frame(frame: Any) -> Any:
     return frame.to_frame() if hasattr(type(frame), "to_frame") else frame
 
@@ -110,4 +117,5 @@ _ADDERS = (
     ("polars", ("DataFrame", "Series"), _polars),
     ("polars", ("LazyFrame",), _lazy_polars),
     ("pyarrow", ("Table", "RecordBatch"), _arrow),
+    ("xarray", ("Dataset", "DataArray"), _xarray),
 )

@@ -3,24 +3,19 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from outsift.storage.compression import suffixes
-from outsift.storage.fs import absolute
-from outsift.storage.output import Output, create_file
+from outsift.storage.output import Output
 from outsift.storage.readers.parquet import restore_metadata
-from outsift.storage.readers.registry import CSV, by_suffix
 from outsift.storage.writers.csv import CsvWriter
 from outsift.storage.writers.retype import with_numbers
-
-Target = Output | str | os.PathLike[str]
 
 ROW_GROUP_ROWS = 1 << 20
 ROW_GROUP_BYTES = 64 << 20
@@ -36,40 +31,26 @@ class Written:
         self.guarded += other.guarded
 
 
-def write_table(target: Target, tables: Iterable[pa.Table]) -> Written:
-    """Write one or more tables of one schema, as the file's name says: CSV, or else Parquet."""
-    csv = by_suffix(suffixes(os.fspath(target))[0]) == CSV
-    return (write_csv if csv else write_parquet)(target, tables)
-
-
 def write_csv(
-    target: Target, tables: Iterable[pa.Table], delimiter: str | None = None, decimal: str = "."
+    output: Output, tables: Iterable[pa.Table], delimiter: str | None = None, decimal: str = "."
 ) -> Written:
-    """`decimal` is the mark for floats. Numbers that came from a CSV file are text already."""
-    if decimal != ".":
-        tables = (_with_decimal_mark(table, decimal) for table in tables)
-    name = os.path.basename(target)
+    """Write one or more tables of one schema. The name sets the compression."""
+    name = os.path.basename(output.path)
     suffix, codec = suffixes(name)
-    with _created(target) as file, _compressed(file, codec, name) as stream:
-        writer = CsvWriter(stream, delimiter or ("\t" if suffix in (".tsv", ".tab") else ","))
+    with output.create() as file, _compressed(file, codec, name) as stream:
+        writer = CsvWriter(
+            stream, delimiter or ("\t" if suffix in (".tsv", ".tab") else ","), decimal
+        )
         return Written(_write_behind(writer.write, tables), writer.guarded)
 
 
-def write_parquet(target: Target, tables: Iterable[pa.Table]) -> Written:
-    with _created(target) as file:
-        return _write_parquet(file, tables)
-
-
-def _with_decimal_mark(table: pa.Table, mark: str) -> pa.Table:
-    for index, field in enumerate(table.schema):
-        if pa.types.is_floating(field.type):
-            text = pc.replace_substring(table[index].cast(pa.string()), ".", mark)
-            table = table.set_column(index, field.name, text)
-    return table
-
-
-def _created(target: Target) -> AbstractContextManager[IO[bytes]]:
-    return create_file(target if isinstance(target, Output) else absolute(target))
+def write_parquet(output: Output, tables: Iterable[pa.Table]) -> Written:
+    """Write one or more tables of one schema."""
+    with output.create() as file:
+        groups = _row_groups(with_numbers(tables))
+        first = next(groups)
+        with pq.ParquetWriter(file, restore_metadata(first.schema), **_encodings(first)) as writer:
+            return Written(_write_behind(writer.write_table, chain([first], groups)))
 
 
 def _write_behind(write: Callable[[pa.Table], None], tables: Iterable[pa.Table]) -> int:
@@ -110,13 +91,6 @@ def _zipped(file: IO[bytes], member: str) -> Iterator[IO[bytes]]:
         archive.open(member, "w", force_zip64=True) as stream,
     ):
         yield stream
-
-
-def _write_parquet(file: IO[bytes], tables: Iterable[pa.Table]) -> Written:
-    groups = _row_groups(with_numbers(tables))
-    first = next(groups)
-    with pq.ParquetWriter(file, restore_metadata(first.schema), **_encodings(first)) as writer:
-        return Written(_write_behind(writer.write_table, chain([first], groups)))
 
 
 def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -7,7 +7,14 @@ import pyarrow.parquet as pq
 import pytest
 from reading import TABLE, X, numbers, opened, records
 
-from outsift.storage.writers.table import write_table
+from outsift.storage.output import Output
+from outsift.storage.writers.table import write_csv, write_parquet
+
+
+def write_table(path, tables):
+    return (write_parquet if str(path).endswith("parquet") else write_csv)(
+        Output(str(path)), tables
+    )
 
 
 def cells(path):
