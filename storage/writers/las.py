@@ -24,7 +24,6 @@ from outsift.storage.readers.las.header import (
     read_header,
 )
 from outsift.storage.readers.las.points import Layout
-from outsift.storage.readers.las.reader import layout_of
 
 NOISE, HIGH_NOISE = 7, 18
 _FIRST_FORMAT_WITH_HIGH_NOISE = 6
@@ -39,7 +38,7 @@ def header_of(path: str) -> Header:
 
 
 def require_class(path: str, header: Header, noise_class: int) -> None:
-    point_format = int(header.fields["point_format"]) & ~COMPRESSED
+    point_format = header.point_format
     if noise_class == HIGH_NOISE and point_format < _FIRST_FORMAT_WITH_HIGH_NOISE:
         raise InputError(
             f"{path} has point format {point_format}, and class {HIGH_NOISE} exists from format "
@@ -67,7 +66,7 @@ def write_las(
     # Staged, because the header is finished last and an object store cannot go back to it.
     with open_file(like) as source, output.staged() as path, open(path, "wb") as file:
         header = read_header(source)
-        layout, fields = layout_of(header), header.fields.copy()
+        layout, fields = Layout.of(header), header.fields.copy()
         compressed = header.compressed if compressed is None else compressed
         laszip = _laszip(source, header, layout) if compressed else b""
         file.write(_head(header, fields, laszip))
@@ -133,7 +132,7 @@ def _head(header: Header, fields: Any, laszip: bytes) -> bytes:
     padding = data[header.vlrs[-1].stop if header.vlrs else start :]
     head = b"".join([data[:start], *vlrs, padding])
     fields["vlr_count"], fields["points_start"] = len(vlrs), len(head)
-    fields["point_format"] = int(fields["point_format"]) & ~COMPRESSED | COMPRESSED * bool(laszip)
+    fields["point_format"] = header.point_format | COMPRESSED * bool(laszip)
     return head
 
 

@@ -80,6 +80,21 @@ def test_other_fields_are_scored_on_request_as_a_table(tmp_path):
     np.testing.assert_array_equal(numbers(source), np.c_[las.z, las.intensity])
 
 
+def test_extra_fields_as_other_writers_describe_them(tmp_path):
+    las = cloud()
+    las.add_extra_dim(laspy.ExtraBytesParams("tilt", "i2", "in DEG", scales=[0.5], offsets=[1]))
+    las.tilt = np.arange(3000) / 2
+    data = written(las, tmp_path / "a.las").read_bytes()
+    (tmp_path / "a.las").write_bytes(
+        data.replace(b"DEG", b"\xb0\0\0", 1).replace(b"echo", b"z\0\0\0")
+    )
+    table = records(opened(tmp_path / "a.las"))
+    assert table["tilt"].to_pylist() == list(np.arange(3000) / 2)
+    assert table["z_"].to_pylist() == las.echo.tolist()
+    (tmp_path / "a.las").write_bytes(data.replace(b"LASF_Spec", b"some\xe9body"))
+    assert len(records(opened(tmp_path / "a.las"))["extra_bytes"][0]) == 8
+
+
 def test_degrees_are_not_taken_for_lengths(tmp_path):
     las = cloud(wkt='GEOGCS["WGS 84",AUTHORITY["EPSG","4326"]]')
     las.header.offsets = las.points.offsets = np.zeros(3)

@@ -37,7 +37,7 @@ FIELDS = np.dtype(
 )
 VLR = struct.Struct("<2x16sHH32x")  # owner, number, size of the payload
 EVLR = struct.Struct("<2x16sHQ32x")
-COMPRESSED = 0x80  # a bit of `point_format`
+COMPRESSED, _FORMAT_BITS = 0x80, 0x3F  # both are in the field "point_format"
 LASZIP = ("laszip encoded", 22204)
 _SIZE_BY_MINOR_VERSION = (227, 227, 227, 235, 375, 375)
 
@@ -75,6 +75,10 @@ class Header:
     @property
     def points(self) -> int:
         return int(self.fields["points"] or self.fields["legacy_points"])
+
+    @property
+    def point_format(self) -> int:
+        return int(self.fields["point_format"]) & _FORMAT_BITS
 
     @property
     def compressed(self) -> bool:

@@ -1,12 +1,10 @@
 """Tiles of LAS, LAZ or COPC as one table of points."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 from typing import IO
 
-import laspy
 import numpy as np
 
 from outsift.storage.errors import reading
@@ -77,19 +75,10 @@ class LasReader:
                 yield replace(piece, rows=count, start=piece.start + first * size)
 
 
-def layout_of(header: Header) -> Layout:
-    try:
-        point_format = laspy.LasHeader.read_from(io.BytesIO(header.data)).point_format
-    except laspy.LaspyException as error:
-        raise CorruptError(f"{type(error).__name__}: {error}") from error
-    scales, offsets = (tuple(header.fields[name].tolist()) for name in ("scales", "offsets"))
-    return Layout(point_format, scales, offsets)
-
-
 def _open_tile(file: InputFile) -> Tile:
     with reading(file.path), open_file(file.path) as stream:
         header = read_header(stream)
-        layout, system = layout_of(header), crs.read_system(stream, header)
+        layout, system = Layout.of(header), crs.read_system(stream, header)
         if header.compressed:
             pieces, spare = _laz_pieces(file, stream, header, layout), 0
         else:

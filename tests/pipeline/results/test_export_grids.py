@@ -1,4 +1,4 @@
-"""Results back on the grid, through `export` and `attach`; and Zarr tables without their outliers."""
+"""Results back on their grid, and Zarr tables without their outliers."""
 
 import numpy as np
 import pytest
