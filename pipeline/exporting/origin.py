@@ -10,6 +10,7 @@ from outsift.storage.options import ReadOptions
 from outsift.storage.readers import Source, registry
 from outsift.storage.readers.listing import list_files
 from outsift.storage.readers.naming import relative_names
+from outsift.storage.readers.spooled import is_spooled
 from outsift.storage.run.origin import current_inputs
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ class Origin:
 
 def was_in_memory(run: "Run") -> bool:
     """Whether the input's files are the run's own copy of a table."""
-    return "/stages/input/" in run.summary["inputs"][0]
+    return is_spooled(run.summary["inputs"][0])
 
 
 def has_several_files(run: "Run") -> bool:

@@ -8,20 +8,23 @@ import pyarrow as pa
 
 from outsift.results.columns import ResultColumns, extended, renamed
 from outsift.storage.errors import InputError
+from outsift.storage.readers.memory import is_grid
 
 if TYPE_CHECKING:
     from outsift.run import Run
 
 
 def attach(run: "Run", frame: Any) -> Any:
+    if is_grid(frame):
+        return _xarray(ResultColumns(run), frame)
     # By name, so that no library is imported just to find that the frame is not one of its own.
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(frame).__mro__}
     for library, names, add in _ADDERS:
         if any((library, name) in kinds for name in names):
             return add(ResultColumns(run), frame)
     raise InputError(
-        f"attach takes a pandas, Polars, Arrow or Dask frame or an xarray object, not a "
-        f"{type(frame).__name__}. For an array, use run.outlier and run.score."
+        f"attach takes a pandas, Polars, Arrow or Dask frame or a named xarray object, not "
+        f"this {type(frame).__name__}. For a plain array, use run.outlier and run.score."
     )
 
 
@@ -117,5 +120,4 @@ _ADDERS = (
     ("polars", ("DataFrame", "Series"), _polars),
     ("polars", ("LazyFrame",), _lazy_polars),
     ("pyarrow", ("Table", "RecordBatch"), _arrow),
-    ("xarray", ("Dataset", "DataArray"), _xarray),
 )

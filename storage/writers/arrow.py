@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from outsift.storage.fs import open_file
 from outsift.storage.output import Output
-from outsift.storage.readers.parquet import restore_metadata
+from outsift.storage.readers.schemas import restore_metadata
 
 _FILE_MAGIC = b"ARROW1"  # The stream format has none.
 

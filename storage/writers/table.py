@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from outsift.storage.compression import suffixes
 from outsift.storage.output import Output
-from outsift.storage.readers.parquet import restore_metadata
+from outsift.storage.readers.schemas import restore_metadata
 from outsift.storage.writers.csv import CsvWriter
 from outsift.storage.writers.retype import with_numbers
 

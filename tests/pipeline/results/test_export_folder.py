@@ -179,3 +179,20 @@ def test_an_option_of_detect_alone_is_refused(run, tmp_path):
 )
 def test_names_start_from_the_folder_that_holds_every_input(inputs, paths, names):
     assert relative_names(inputs, paths) == names
+
+
+@pytest.mark.parametrize("rows", ROWS)
+def test_arrow_files_keep_their_form_and_categories(tmp_path, rows):
+    forms = {"a.feather": (pa.ipc.new_file, pa.ipc.open_file)}
+    forms["b.arrow"] = pa.ipc.new_stream, pa.ipc.open_stream
+    (tmp_path / "in").mkdir()
+    for n, (name, (new, _)) in enumerate(forms.items()):
+        table = TABLE[750 * n :][:750]
+        table = table.set_column(2, "note", table["note"].dictionary_encode())
+        with new(tmp_path / "in" / name, table.schema) as writer:
+            writer.write_table(table, 200)
+    run = outsift.detect(tmp_path / "in", top=30, chunk_rows=1000)
+    run.export(tmp_path / "out", rows)
+    copy = pa.concat_tables(read(tmp_path / "out" / n).read_all() for n, (_, read) in forms.items())
+    assert pa.types.is_dictionary(copy["note"].type)
+    assert copy.select(TABLE.column_names).to_pylist() == TABLE.take(wanted(run, rows)).to_pylist()
