@@ -278,7 +278,7 @@ def test_years_are_a_header_unless_years_follow(save, text, names):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_rows_are_cut_and_taken_as_the_csv_module_reads_them(save, monkeypatch, seed):
-    monkeypatch.setattr("outsift.storage.readers.csv.blocks.BLOCK_BYTES", 37 + seed)
+    monkeypatch.setattr("outsift.storage.readers.csv.piece.BLOCK_BYTES", 37 + seed)
     pick = random.Random(seed).choice
     cells = ['"a\nb,c"', '"\r\n"', '""', '5" x', '"q""\n,"""', '","', 'a""b', "", "#", " é"]
     ends = ["\n", "\r\n", "\r", "\n\n", "\n  \n", "\n# checked\n"][: 1 + seed % 6]
@@ -314,3 +314,31 @@ def test_a_file_is_written_back_in_its_own_form(save, delimiter, decimal):
     again = records(opened(save(out.getvalue().decode(), "out.csv"), delimiter=delimiter))
     assert again.drop_columns("score") == records(source)
     assert again["score"].to_pylist() == [f"0{decimal}5", "", f"2{decimal}25"]
+
+
+@pytest.mark.parametrize("row", [0, 5])
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("", "  ", "# checked", ",,", "1", "1,a", "1,a,2,", "1,a,2,3", "1,a\r2,b,3", "1,é,2"),
+        *(f"1,a,{cell}" for cell in (" 2", "2 ", " ", "+2", "2.", ".5", "1e400", "1e", "0x10")),
+        *(
+            f"1,a,{cell}"
+            for cell in ("NA", "nan", "-inf", "1_0", "2x", "-", "0.1234567890123456789")
+        ),
+    ],
+)
+def test_a_large_file_reads_as_a_small_one_does(save, monkeypatch, line, row):
+    def outcome():
+        try:
+            return numbers(opened(path, skip_rows=0))
+        except InputError as error:
+            return str(error)
+
+    lines = ["1.5,a,2.5"] * 40
+    lines[row] = line
+    path = save("x,t,y\n" + "\n".join(lines) + "\n")
+    monkeypatch.setattr("outsift.storage.readers.csv.piece.BLOCK_BYTES", 200)
+    expected = outcome()
+    monkeypatch.setattr("outsift.storage.readers.csv.reader.LARGE_BYTES", 0)
+    np.testing.assert_equal(outcome(), expected)

@@ -26,7 +26,6 @@ from outsift.storage.errors import InputError
 from outsift.storage.fs import open_file
 from outsift.storage.readers.csv.dialect import MAX_ROW_BYTES, Dialect
 
-BLOCK_BYTES = 1 << 20
 QUOTE_ADVICE = "If quotes are ordinary text in this file, give --quote none"
 TOO_LONG = f"a row is longer than {MAX_ROW_BYTES >> 20} MiB, or a quote is never closed"
 
@@ -61,12 +60,13 @@ def open_text(path: str, encoding: str) -> Iterator[tuple[Callable[[int], bytes]
 
 
 def blocks(
-    read: Callable[[int], bytes], size: float, dialect: Dialect, rest: bytes = b""
+    read: Callable[[int], bytes], size: float, step: int, dialect: Dialect, rest: bytes
 ) -> Iterator[bytes]:
     """`rest` and the next `size` bytes, which together start at a row, in blocks of whole rows."""
-    while size > 0 and (fresh := read(int(min(BLOCK_BYTES, size)))):
+    while size > 0 and (fresh := read(int(min(step, size)))):
         size -= len(fresh)
-        end, _ = last_row_end(data := rest + fresh, dialect)
+        data = rest + fresh
+        end, _ = last_row_end(data, dialect)
         if end:
             yield data[:end]
         rest = data[end:]

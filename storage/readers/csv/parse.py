@@ -1,4 +1,4 @@
-"""A block of whole CSV rows, parsed by Arrow."""
+"""A block of whole CSV rows, parsed."""
 
 import csv
 import io
@@ -10,22 +10,45 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
+from outsift.storage.readers.convert import to_numpy
 from outsift.storage.readers.csv.blocks import QUOTE_ADVICE, BadRow, line_breaks
 from outsift.storage.readers.csv.dialect import Dialect, split_rows
 from outsift.storage.readers.csv.layout import Layout
 from outsift.storage.readers.csv.numbers import MISSING, is_number
 
 
+def parse_plain(block: bytes, layout: Layout, names: Sequence[str]) -> list[np.ndarray] | None:
+    """Some columns through Polars, or None unless the block has only plain numbers and lines.
+
+    It takes a fifth less time than Arrow, but has other rules for quotes and odd lines.
+    """
+    import polars as pl
+
+    dialect = layout.dialect
+    if dialect != Dialect(dialect.delimiter) or b'"' in block or b"\r" in block:
+        return None
+    schema = dict.fromkeys(layout.names, pl.String()) | dict.fromkeys(names, pl.Float64())
+    try:
+        frame = pl.read_csv(block, has_header=False, separator=dialect.delimiter, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    # Polars makes a row with gaps of a blank line or a comment.
+    if any(column.has_nulls() for column in frame) and len(frame) != len(row_spans(block, layout)):
+        return None
+    return [frame[name].to_numpy() for name in names]
+
+
 def parse_floats(
     block: bytes, layout: Layout, names: Sequence[str], point: str, missing: Collection[str]
-) -> pa.Table | None:
+) -> list[np.ndarray] | None:
     """Some columns as float64, or None unless every cell is a plain number or missing."""
     types = dict.fromkeys(names, pa.float64())
     # A word that starts like a number slows Arrow down at every cell, so those are left out.
     nulls = [word for word in missing if not word.startswith(("-", "."))]
     with suppress(pa.ArrowInvalid):
         if not layout.dialect.padded:
-            return _parse(block, layout, types, decimal_point=point, null_values=nulls)
+            table = _parse(block, layout, types, decimal_point=point, null_values=nulls)
+            return list(map(to_numpy, table.columns))
     return None
 
 

@@ -11,13 +11,20 @@ import pyarrow as pa
 from outsift.storage.errors import InputError
 from outsift.storage.options import ReadOptions
 from outsift.storage.readers.base import Piece, Wanted
-from outsift.storage.readers.convert import conform, to_matrix, to_numpy
-from outsift.storage.readers.csv.blocks import BLOCK_BYTES, BadRow, blocks, open_text, row_start
+from outsift.storage.readers.convert import conform, to_matrix
+from outsift.storage.readers.csv.blocks import BadRow, blocks, open_text, row_start
 from outsift.storage.readers.csv.layout import Layout
 from outsift.storage.readers.csv.numbers import DECIMAL_POINT, UNCLEAR, is_ambiguous
-from outsift.storage.readers.csv.parse import check_quotes, parse_floats, parse_text, row_spans
+from outsift.storage.readers.csv.parse import (
+    check_quotes,
+    parse_floats,
+    parse_plain,
+    parse_text,
+    row_spans,
+)
 from outsift.storage.readers.csv.values import Spelling
 
+BLOCK_BYTES = 1 << 20
 Parsed = TypeVar("Parsed")
 
 
@@ -31,6 +38,8 @@ class CsvPiece(Piece):
     # Byte offsets, each moved back to the start of its row when read. None is the file's end.
     start: int = 0
     stop: int | None = None
+    large: bool = False  # Whether the input repays importing Polars, and longer blocks.
+    _odd: bool = False  # Whether Polars has left a block to Arrow. More are then likely.
 
     @property
     def delimiter(self) -> str:
@@ -80,9 +89,11 @@ class CsvPiece(Piece):
         point, *others = {DECIMAL_POINT.get(self.spellings[name].form) for name in names}
         spelling = self.spellings[names[0]]
         if point and not others:
-            table = parse_floats(block, self.layout, names, point, spelling.missing)
-            if table is not None:
-                return [spelling.without_missing(to_numpy(column)) for column in table.columns]
+            suits = self.large and point == "." and not self._odd
+            plain = parse_plain(block, self.layout, names) if suits else None
+            self._odd = plain is None
+            if columns := plain or parse_floats(block, self.layout, names, point, spelling.missing):
+                return list(map(spelling.without_missing, columns))
         text = parse_text(block, self.layout, names)
         return [self._convert(block, text[name], name) for name in names]
 
@@ -101,6 +112,7 @@ class CsvPiece(Piece):
 
     def _each_block(self, parse: Callable[[bytes], Parsed]) -> Iterator[Parsed]:
         offset, dialect = self.layout.first_row, self.layout.dialect
+        step = BLOCK_BYTES * (4 if self.large else 1)
         with open_text(self.path, self.options.encoding) as (read, file):
             size, rest = math.inf, b""
             if self.stop is not None:
@@ -111,7 +123,7 @@ class CsvPiece(Piece):
             else:
                 rest = read(offset)[offset:]  # A decoding reader may return more than was asked.
             try:
-                for block in blocks(read, size - offset, dialect, rest):
+                for block in blocks(read, size - offset, step, dialect, rest):
                     yield parse(block)
                     offset += len(block)
             except BadRow as error:

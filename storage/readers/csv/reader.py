@@ -28,6 +28,7 @@ SAMPLE_ROWS = 500  # Of each column; fewer in a wide table.
 SAMPLE_CELLS = 20_000
 SAMPLED_FILES = 10
 MAX_NOTES = 5
+LARGE_BYTES = 1 << 27
 # The size of a compressed file says little; this is typical of numeric text.
 ASSUMED_COMPRESSION = 3
 
@@ -63,13 +64,15 @@ class CsvReader:
         del self.notes[MAX_NOTES:]
 
     def pieces(self, rows: int) -> Iterator[Piece]:
+        large = sum(file.size for file in self._files) >= LARGE_BYTES
         for file, whole in zip(self._files, self._wholes, strict=True):
             # A look back from the middle of a file cannot tell whether it starts in an escape.
             seekable = self._utf8 and not suffixes(file.path)[1] and not whole.layout.dialect.escape
             count = max(round(whole.rows / rows), 1) if seekable else 1
             cuts = [file.size * n // count for n in range(count)]
+            piece = replace(whole, rows=whole.rows // count, large=large)
             for start, stop in pairwise([*cuts, None]):
-                yield replace(whole, rows=whole.rows // count, start=start or 0, stop=stop)
+                yield replace(piece, start=start or 0, stop=stop)
 
     def _open_files(self) -> list[CsvPiece]:
         """Study files until there are rows enough; most of the rest need only their header read."""

@@ -43,7 +43,7 @@ class Spelling:
         words = field.metadata.get(MISSING_KEY, b"").decode().splitlines()
         return cls(field.metadata[DECIMAL_KEY].decode(), tuple(words))
 
-    @property
+    @cached_property
     def missing(self) -> frozenset[str]:
         return MISSING.union(self.also_missing)
 
