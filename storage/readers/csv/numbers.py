@@ -82,14 +82,17 @@ def is_many(count: int, total: int) -> bool:
 
 def read_numbers(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
     """Trimmed cells as float64, with null for those that are no number."""
-    if DECIMAL_POINT[mark] == ".":
-        with suppress(pa.ArrowInvalid):  # Most cells need no respelling, which is slow.
+    with suppress(pa.ArrowInvalid):  # Most cells need no respelling, which is slow.
+        if DECIMAL_POINT[mark] == ".":
             return text.cast(pa.float64())
+        if not pc.any(pc.match_substring(text, ".")).as_py():
+            return pc.replace_substring(text, DECIMAL_POINT[mark], ".").cast(pa.float64())
     values = _respelled(text, mark)
     if values.null_count == text.null_count:
         return values
     # A cell that can be read only one way is read so, whatever its column's mark.
-    clear = keep(text, pc.invert(matches(text, AMBIGUOUS)))
+    unread = keep(text, values.is_null())
+    clear = keep(unread, pc.invert(matches(unread, AMBIGUOUS)))
     return pc.coalesce(values, _respelled(clear, "."), _respelled(clear, ","))
 
 

@@ -77,7 +77,7 @@ class CsvPiece(Piece):
         yield self._records(bytes(held), schema)
 
     def _records(self, block: bytes, schema: pa.Schema) -> pa.Table:
-        names = [name for name in self.layout.names if name in schema.names]
+        names = [name for name in self.layout.names if schema.get_field_index(name) >= 0]
         return conform(parse_text(block, self.layout, names), schema)
 
     def _numbers(self, block: bytes, names: Sequence[str]) -> list[np.ndarray]:
