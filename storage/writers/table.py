@@ -18,7 +18,7 @@ from outsift.storage.writers.csv import CsvWriter
 from outsift.storage.writers.retype import with_numbers
 
 ROW_GROUP_ROWS = 1 << 20
-ROW_GROUP_BYTES = 64 << 20
+ROW_GROUP_BYTES = 32 << 20  # One is written while the next is gathered.
 
 
 @dataclass
@@ -50,7 +50,9 @@ def write_parquet(output: Output, tables: Iterable[pa.Table]) -> Written:
         groups = _row_groups(with_numbers(tables))
         first = next(groups)
         with pq.ParquetWriter(file, restore_metadata(first.schema), **_encodings(first)) as writer:
-            return Written(_write_behind(writer.write_table, chain([first], groups)))
+            groups = chain(iter([first]), groups)
+            del first  # So that it is freed once it is written.
+            return Written(_write_behind(writer.write_table, groups))
 
 
 def _write_behind(write: Callable[[pa.Table], None], tables: Iterable[pa.Table]) -> int:
