@@ -26,6 +26,8 @@ def cloud(points=3000, point_format=6, seed=0, east=0.0, scales=(0.01, 0.001, 0.
     for name, top in {"classification": 6, "synthetic": 2, "key_point": 2}.items():
         las[name] = random.integers(0, top, points)
     las.number_of_returns, las.return_number = np.full(points, 3), random.integers(1, 4, points)
+    if point_format >= 6:
+        las.scanner_channel = random.integers(0, 4, points) * (seed % 2)
     las.echo = random.integers(0, 9, (points, 3))
     xyz = random.uniform(0, [50, 50, 0.5], (points, 3))
     xyz[:5, 2] += [40, 60, 80, 100, 120][:points]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from outsift.results.columns import ResultColumns
-from outsift.results.export import FileRows, Stretch, input_rows, points, stored_rows
+from outsift.results.export import FileRows, Stretch, flagged_pieces, input_rows, stored_rows
 from outsift.storage.errors import InputError
 from outsift.storage.output import Output
 from outsift.storage.writers.arrow import write_arrow
@@ -110,9 +110,10 @@ class PointsJob:
     def write(self, results: ResultColumns) -> Written:
         from outsift.storage.writers.las import write_las
 
-        batches = points(results, self.stretch, self.rows, self.noise_class)
-        like, every_point = self.stretch.files[0].path, self.rows == "all"
-        return Written(write_las(self.output, like, batches, every_point, self.compressed))
+        like, flagged = self.stretch.files[0].path, flagged_pieces(results, self.stretch)
+        return Written(
+            write_las(self.output, like, flagged, self.rows, self.noise_class, self.compressed)
+        )
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,17 @@
-"""The rows of an export, in input order: original records with their results, or LAS points."""
+"""The rows of an export, in input order: original records with their results."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from outsift.results.columns import ResultColumns, booleans, extended, texts
 from outsift.results.originals import stored_values
-from outsift.storage.errors import InputError, reading
-from outsift.storage.readers import Part
+from outsift.storage.errors import InputError
+from outsift.storage.readers.base import Part, Piece
 from outsift.storage.readers.convert import no_rows, to_arrow
 from outsift.storage.readers.listing import InputFile, list_files
 
@@ -91,25 +91,10 @@ def input_rows(results: ResultColumns, stretch: Stretch, inliers: bool) -> Itera
     stretch.require_unchanged(start)
 
 
-def points(
-    results: ResultColumns, stretch: Stretch, rows: str, noise_class: int
-) -> Iterator[np.ndarray]:
-    """The point records of one LAS file, with the flagged ones classed as noise or left out."""
-    from outsift.storage.writers.las import set_class
-
+def flagged_pieces(results: ResultColumns, stretch: Stretch) -> Iterator[tuple[Piece, np.ndarray]]:
+    """Each piece of one file whose rows are counted, with the flags of its rows."""
     start = stretch.start
-    pieces: list[Any] = [piece for part in stretch.parts[0] for piece in part.pieces]
-    for piece in pieces:
-        outlier = results.between("outlier", start, start + piece.rows)
+    for piece in (piece for part in stretch.parts[0] for piece in part.pieces):
+        yield piece, results.between("outlier", start, start + piece.rows)
         start += piece.rows
-        if rows == "outliers" and not outlier.any():
-            continue
-        with reading(piece.path):
-            records = piece.points(save=False)
-        set_class(records, piece.layout, np.flatnonzero(outlier), noise_class)
-        if rows != "all":
-            # As plain bytes, which NumPy copies many times faster than it does records.
-            whole = records.view(f"V{records.itemsize}")
-            records = whole[outlier == (rows == "outliers")].view(records.dtype)
-        yield records
     stretch.require_unchanged(start)

@@ -4,7 +4,7 @@ Point records and everything around them are copied as bytes. The header changes
 copy makes it untrue.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import laspy
@@ -14,6 +14,7 @@ import numpy as np
 from outsift.storage.errors import InputError, reading
 from outsift.storage.fs import open_file
 from outsift.storage.output import Output
+from outsift.storage.readers.las import laz
 from outsift.storage.readers.las.header import (
     COMPRESSED,
     LASZIP,
@@ -24,10 +25,14 @@ from outsift.storage.readers.las.header import (
     read_header,
 )
 from outsift.storage.readers.las.points import Layout
+from outsift.storage.writers.laz_classes import write_reclassed
+
+# A file's pieces in order, each with its points' flags; and the same with their records.
+Flagged = Iterable[tuple[Any, np.ndarray]]
+Batches = Iterator[tuple[Any, np.ndarray, np.ndarray]]
 
 NOISE, HIGH_NOISE = 7, 18
 _FIRST_FORMAT_WITH_HIGH_NOISE = 6
-_CHUNK_SIZE = slice(12, 16)  # in the LASzip VLR
 _USUAL_CHUNK, _LARGEST_CHUNK = 50_000, 1_000_000
 _COPY_BYTES = 1 << 22
 
@@ -46,22 +51,18 @@ def require_class(path: str, header: Header, noise_class: int) -> None:
         )
 
 
-def set_class(points: np.ndarray, layout: Layout, which: np.ndarray, noise_class: int) -> None:
-    """In formats 0 to 5 the class shares its byte with three flags, which stay as they are."""
-    laspy.PackedPointRecord(points, layout.format)["classification"][which] = noise_class
-
-
 def write_las(
     output: Output,
     like: str,
-    batches: Iterable[np.ndarray],
-    every_point: bool,
+    flagged: Flagged,
+    rows: str,
+    noise_class: int,
     compressed: bool | None = None,
 ) -> int:
-    """Write point records inside the header, VLRs and EVLRs of the file `like`.
+    """Write "all" the points of the file `like`, its "inliers" or its "outliers".
 
-    Unless the batches hold `every_point`, the counts and bounds are worked out again. The file is
-    compressed if `like` is, unless `compressed` says otherwise. Returns the number of points.
+    The copy is compressed if `like` is, unless `compressed` says otherwise. Returns the number
+    of points written.
     """
     # Staged, because the header is finished last and an object store cannot go back to it.
     with open_file(like) as source, output.staged() as path, open(path, "wb") as file:
@@ -70,28 +71,48 @@ def write_las(
         compressed = header.compressed if compressed is None else compressed
         laszip = _laszip(source, header, layout) if compressed else b""
         file.write(_head(header, fields, laszip))
-        totals = _Totals(layout, every_point)
-        _write_points(file, map(totals.add, batches), laszip)
-        _copy_tail(source, file, header, fields)
-        if not every_point:
+        batches, totals = _classed(flagged, noise_class), _Totals(layout)
+        if rows != "all":
+            _write_points(file, map(totals.add, _kept(batches, rows == "outliers")), laszip)
             totals.put(fields)
+        elif laszip and laz.is_layered(laszip) and laszip == header.payload(source, *LASZIP):
+            write_reclassed(file, laszip, batches)
+        else:
+            _write_points(file, (points for _, points, _ in batches), laszip)
+        _copy_tail(source, file, header, fields)
         file.seek(0)
         file.write(fields.tobytes()[: header.fields_size])
-    return totals.points
+    return header.points if rows == "all" else totals.points
+
+
+def _classed(flagged: Flagged, noise_class: int) -> Batches:
+    for piece, outlier in flagged:
+        with reading(piece.path):
+            points = piece.points(save=False)
+        # In formats 0 to 5 the class shares its byte with three flags, which stay as they are.
+        classes = laspy.PackedPointRecord(points, piece.layout.format)["classification"]
+        classes[np.flatnonzero(outlier)] = noise_class
+        yield piece, points, outlier
+
+
+def _kept(batches: Batches, outliers: bool) -> Iterator[np.ndarray]:
+    for _, points, outlier in batches:
+        # As plain bytes, which NumPy copies many times faster than it does records.
+        yield points.view(f"V{points.itemsize}")[outlier == outliers].view(points.dtype)
 
 
 class _Totals:
     """What a header says about the points."""
 
-    def __init__(self, layout: Layout, count_only: bool) -> None:
+    def __init__(self, layout: Layout) -> None:
         self.points = 0
-        self._layout, self._count_only = layout, count_only
+        self._layout = layout
         self._by_return = np.zeros(16, np.int64)  # from return 0, which is not counted
         self._bounds: list[np.ndarray] = []
 
     def add(self, points: np.ndarray) -> np.ndarray:
         self.points += len(points)
-        if len(points) and not self._count_only:
+        if len(points):
             returns = self._layout.field(points, "return_number")
             self._by_return += np.bincount(returns, minlength=len(self._by_return))
             self._bounds.append(self._layout.bounds(points))
@@ -113,8 +134,8 @@ def _laszip(source: IO[bytes], header: Header, layout: Layout) -> bytes:
         return bytes(vlr.record_data())
     laszip = bytearray(header.payload(source, *LASZIP))
     # The largest number of all stands for chunks of varying size, as in COPC.
-    if not 0 < int.from_bytes(laszip[_CHUNK_SIZE], "little") <= _LARGEST_CHUNK:
-        laszip[_CHUNK_SIZE] = _USUAL_CHUNK.to_bytes(4, "little")
+    if not 0 < int.from_bytes(laszip[laz.CHUNK_SIZE], "little") <= _LARGEST_CHUNK:
+        laszip[laz.CHUNK_SIZE] = _USUAL_CHUNK.to_bytes(4, "little")
     return bytes(laszip)
 
 

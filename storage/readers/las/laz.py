@@ -7,6 +7,7 @@ lazrs holds the GIL, but spreads the chunks of one call over the cores.
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate, pairwise
 from typing import IO, NamedTuple
 
 import lazrs
@@ -16,6 +17,7 @@ from outsift.storage.readers.las.header import CorruptError, Header, read_bytes
 
 MOST_CHUNK_BYTES = 1 << 28  # when decoded
 _UNCHUNKED, _LAYERED = 1, 3  # kinds of compressor, in the first bytes of the LASzip VLR
+CHUNK_SIZE = slice(12, 16)  # in that VLR
 _ITEMS_START = 34  # in that VLR, of the list of the kinds and sizes of a point's parts
 _LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}  # by kind of item; extra bytes have one layer each
 
@@ -23,6 +25,30 @@ _LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}  # by kind of item; extra bytes have one 
 class Chunk(NamedTuple):
     points: int
     size: int  # compressed, in bytes
+
+
+class Layers:
+    """From point format 6, a chunk is its first point, its count, and a layer for each field."""
+
+    def __init__(self, laszip: bytes, point_size: int) -> None:
+        items = struct.iter_unpack("<HH2x", laszip[_ITEMS_START:][: 6 * laszip[_ITEMS_START - 2]])
+        count = sum(_LAYERS.get(kind, size) for kind, size in items)
+        self._opening = struct.Struct(f"<{point_size}sI{count}I")  # ends with the layers' sizes
+
+    def split(self, chunk: bytes) -> tuple[bytes, int, list[bytes]]:
+        size = self._opening.size
+        first, points, *sizes = self._opening.unpack(chunk[:size].ljust(size))
+        ends = list(accumulate(sizes, initial=size))
+        if ends[-1] > len(chunk):
+            raise CorruptError("a chunk is shorter than it says")
+        return first, points, [chunk[start:stop] for start, stop in pairwise(ends)]
+
+    def join(self, first: bytes, points: int, layers: list[bytes]) -> bytes:
+        return b"".join([self._opening.pack(first, points, *map(len, layers)), *layers])
+
+
+def is_layered(laszip: bytes) -> bool:
+    return laszip[0] == _LAYERED
 
 
 def read_chunks(file: IO[bytes], header: Header, laszip: bytes) -> list[Chunk]:
@@ -63,8 +89,12 @@ def chunks_start(header: Header) -> int:
 
 def decode(data: bytes, laszip: bytes, chunks: Sequence[Chunk], dtype: np.dtype) -> np.ndarray:
     """The point records of consecutive chunks."""
-    if laszip[0] == _LAYERED:
-        _check_layers(data, laszip, chunks, dtype.itemsize)
+    if is_layered(laszip):  # lazrs would allocate whatever sizes a chunk states.
+        layers, start = Layers(laszip, dtype.itemsize), 0
+        for chunk in chunks:
+            if layers.split(data[start : start + chunk.size])[1] != chunk.points:
+                raise CorruptError("a chunk does not hold the points that it should")
+            start += chunk.size
     points = np.empty(sum(chunk.points for chunk in chunks), dtype)
     with _decoding("its points cannot be decoded"):
         lazrs.decompress_points_with_chunk_table(data, laszip, points.view(np.uint8), chunks)
@@ -96,21 +126,6 @@ def _read_table(file: IO[bytes], header: Header, vlr: lazrs.LazVlr) -> list[Chun
     if sum(chunk.size for chunk in chunks) > start - first:
         raise CorruptError("its chunks do not fit into it")
     return chunks
-
-
-def _check_layers(data: bytes, laszip: bytes, chunks: Sequence[Chunk], point_size: int) -> None:
-    """From point format 6, a chunk states its count and the size of each field's layer.
-
-    lazrs would allocate whatever these sizes say.
-    """
-    items = struct.iter_unpack("<HH2x", laszip[_ITEMS_START:][: 6 * laszip[_ITEMS_START - 2]])
-    opening = struct.Struct(f"<{point_size}xI{sum(_LAYERS.get(k, size) for k, size in items)}I")
-    start = 0
-    for chunk in chunks:
-        points, *layers = opening.unpack_from(data, start) if chunk.size >= opening.size else [0]
-        if points != chunk.points or opening.size + sum(layers) > chunk.size:
-            raise CorruptError("a chunk does not hold the points that it should")
-        start += chunk.size
 
 
 @contextmanager

@@ -89,10 +89,15 @@ class LazPiece(LasPiece):
             self.cache.save({"points": points.view(np.uint8)})
         return points
 
-    def _decoded(self) -> np.ndarray:
+    def compressed(self) -> bytes:
         with open_file(self.path, read_ahead=False) as file:
-            data = read_bytes(file, self.start, self.start + sum(c.size for c in self.chunks))
-        points, first = laz.decode(data, self.laszip, self.chunks, self.layout.dtype), 0
+            return read_bytes(file, self.start, self.start + sum(c.size for c in self.chunks))
+
+    def _decoded(self) -> np.ndarray:
+        points, first = (
+            laz.decode(self.compressed(), self.laszip, self.chunks, self.layout.dtype),
+            0,
+        )
         for chunk in self.chunks:
             own, first = points[first : first + chunk.points], first + chunk.points
             # Damage throws points out of bounds. So does a careless header, which is no fault.
