@@ -8,6 +8,7 @@ import pyarrow as pa
 from outsift.storage.fs import open_file
 from outsift.storage.output import Output
 from outsift.storage.readers.schemas import restore_metadata
+from outsift.storage.writers.retype import with_numbers
 
 _FILE_MAGIC = b"ARROW1"  # The stream format has none.
 
@@ -18,6 +19,7 @@ def write_arrow(output: Output, tables: Iterator[pa.Table], like: str | None = N
     `like` is the one Arrow file that all the rows came from, whose form the output keeps.
     """
     stream = _is_stream(like) if like else output.path.lower().endswith(".arrows")
+    tables = with_numbers(tables)
     first, rows = next(tables), 0
     # The file format allows one dictionary for a column, and only one input file is sure to have
     # no more.

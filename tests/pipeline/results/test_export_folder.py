@@ -81,8 +81,10 @@ def test_csv_files_keep_their_compression_and_marks(tmp_path, rows):
     np.testing.assert_allclose(whole["outsift_score"], np.asarray(run.score)[expected])
     assert gzip.decompress((tmp_path / "out.d/b.csv.gz").read_bytes()).startswith(b"x;y;note;")
 
-    run.export(tmp_path / "one.parquet", rows)
-    sources = pq.read_table(tmp_path / "one.parquet")["outsift_file"].to_pylist()
+    run.export(tmp_path / "one.arrow", rows)
+    joined = pa.ipc.open_file(tmp_path / "one.arrow").read_all()
+    assert joined["x"].to_pylist() == X[expected, 0].tolist()
+    sources = joined["outsift_file"].to_pylist()
     assert sources == whole["outsift_file"].tolist()
     assert sources == [list(names)[int(row >= 3) + int(row >= 900)] for row in expected]
 
