@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from outsift.storage.errors import DamagedRunError, InputError
+from outsift.storage.errors import DamagedRunError, FailedCheckError, InputError
 
 if TYPE_CHECKING:
     from outsift.api import detect, open, score
     from outsift.run import Run
 
 __version__ = "0.1.0"
-__all__ = ["DamagedRunError", "InputError", "Run", "detect", "open", "score"]
+__all__ = ["DamagedRunError", "FailedCheckError", "InputError", "Run", "detect", "open", "score"]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,59 +3,120 @@
 import os
 import shutil
 import tempfile
+import textwrap
 import weakref
-from dataclasses import fields, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import Field, replace
 from functools import partial
-from typing import Any, Literal, overload
+from typing import Any, Never, TypeVar
 
-from outsift import flow, manifest
-from outsift.budget import Budget
+from outsift import frozen, migrate
 from outsift.driver import Request, launch
 from outsift.engine.progress import Progress
 from outsift.run import Run
-from outsift.settings import SCORE_OPTIONS, Settings
-from outsift.storage.errors import InputError
+from outsift.settings import OPTIONS, SCORE_OPTIONS, Settings, help_for, method_options
+from outsift.storage.errors import FailedCheckError, InputError
 from outsift.storage.run.store import Store
-from outsift.workers.options import MethodOptions
 
+F = TypeVar("F", bound=Callable)
+Names = str | Sequence[Any] | None
 Location = str | os.PathLike[str]
 _SILENT_SECONDS = 2.0
 
 
-@overload
+def _documented(options: Iterable[Field]) -> Callable[[F], F]:
+    """Add these options' help to a docstring, in place of {options}."""
+
+    def document(function: F) -> F:
+        wrap = partial(textwrap.fill, width=96, initial_indent=" " * 8, subsequent_indent=" " * 8)
+        lines = (f"    {option.name}\n{wrap(help_for(option))}" for option in options)
+        function.__doc__ = (function.__doc__ or "").replace("{options}", "\n".join(lines).lstrip())
+        return function
+
+    return document
+
+
+@_documented(OPTIONS)
 def detect(
-    data: Any, store: Location | None = None, *, dry_run: Literal[True], **options: Any
-) -> Budget: ...
-@overload
-def detect(data: Any, store: Location | None = None, **options: Any) -> Run: ...
-def detect(data: Any, store: Location | None = None, **options: Any) -> Run | Budget:
-    """Find the outliers in a table.
+    data: Any,
+    store: Location | None = None,
+    *,
+    method: str | None = None,
+    top: int | None = None,
+    share: float | None = None,
+    k: int | None = None,
+    paper: bool = False,
+    scale: str | None = None,
+    filter: str | None = None,
+    sigma: float | None = None,
+    radius: float | None = None,
+    clusterer: Any = None,
+    clusters: int | None = None,
+    approach: int | None = None,
+    alpha: float | None = None,
+    m: float | None = None,
+    eta: float | None = None,
+    a: float | None = None,
+    b: float | None = None,
+    columns: Names = None,
+    exclude: Names = None,
+    id: str | None = None,
+    by: Names = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    missing: Names = None,
+    workers: int | None = None,
+    memory_limit: str | None = None,
+    chunk_rows: int | None = None,
+    scheduler: str | None = None,
+    scheduler_file: Location | None = None,
+    dashboard: bool | None = None,
+    performance_report: Location | None = None,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+    fail_above: float | None = None,
+    **unknown: Never,
+) -> Run:
+    """Find what is wrong in a table.
 
     Parameters
     ----------
     data
-        Paths, globs, folders or URLs (Parquet, CSV/TSV, Zarr, .npy), or a NumPy, pandas, Arrow
-        or Dask table.
+        Paths, globs, folders or URLs, or a NumPy, pandas, Polars, Arrow, xarray or Dask table.
     store
         Where the run is kept. A run that was cut short there is resumed. The default is a
         temporary folder that lasts as long as the returned `Run`.
-    **options
-        Those of `outsift detect --help`, with underscores: `method="odar"`, `top=1000`,
-        `columns=["a", "b"]`, `memory_limit="2GB"`. With `dry_run=True` the plan is returned.
+    {options}
+
+    Returns
+    -------
+    The finished `Run`; or with `dry_run=True`, the plan. Past `fail_above`, `FailedCheckError` is
+    raised instead, and holds the run.
 
     Examples
     --------
-    >>> run = outsift.detect("events/*.parquet", store="run.zarr", top=1000)
-    >>> run.outliers()
+    >>> run = outsift.detect("events/*.parquet", store="run.zarr")
+    >>> run.findings()
     """
-    return execute(detection(data, options), store, _SILENT_SECONDS)
+    given = {n: v for n, v in locals().items() if n not in ("data", "store", "unknown")}
+    return execute(detection(data, {**given, **unknown}), store, _SILENT_SECONDS)
 
 
-def score(run: Run | Location, data: Any, store: Location | None = None, **options: Any) -> Any:
+@_documented(SCORE_OPTIONS)
+def score(run: Run | Location, data: Any, store: Location | None = None, **options: Any) -> Run:
     """Score new rows against a finished run, whose model stays as it is.
 
-    `data`, `store` and the result are as for `detect`; so are the options that say how to read
-    the rows and where to do the work.
+    Parameters
+    ----------
+    run
+        The finished run, or its store.
+    data, store
+        As for `detect`, and so is the result.
+    {options}
     """
     return execute(scoring(run, data, store, options), store, _SILENT_SECONDS)
 
@@ -66,9 +127,7 @@ def open(store: Location) -> Run:
 
 
 def detection(data: Any, options: dict[str, Any]) -> Request:
-    settings = Settings.of(options)
-    check_rows = partial(flow.require_rows, settings=settings)
-    return Request(data, settings, partial(flow.detect, settings=settings), check_rows=check_rows)
+    return Request(data, Settings.of(options))
 
 
 def scoring(
@@ -77,18 +136,41 @@ def scoring(
     old = run if isinstance(run, Run) else open(run)
     for name in options.keys() - {option.name for option in SCORE_OPTIONS}:
         raise InputError(f"score takes no option {name!r}: the finished run's model is frozen.")
-    model, summary = manifest.restore(old.store, old.summary), old.summary
-    kept = [option.name for option in fields(MethodOptions)] + ["scale", "filter"]
-    fixed = {name: summary["settings"][name] for name in kept}
-    settings = replace(Settings.of(options), **fixed, columns=tuple(summary["read_columns"]))
-    work = partial(flow.score_new, old=model)
-    return Request(data, settings, work, identity=summary["result"], reads=(old.store.url,))
+    manifest = old.manifest
+    if manifest.reference:
+        raise InputError(
+            f"{old.store.url} holds new rows. Score against {manifest.reference} instead."
+        )
+    judging = method_options(manifest.settings).for_input(manifest.point_cloud)
+    restore = migrate.restore if migrate.is_old(old.summary) else frozen.restore
+    fixed: dict[str, Any] = {
+        "columns": tuple(manifest.read_columns),
+        "by": tuple(manifest.settings.get("by") or ()) or None,
+    }
+    settings = replace(Settings.of(options), judging=judging, **fixed)
+    return Request(data, settings, restore(old.store, manifest, judging), manifest.result)
 
 
-def execute(request: Request, location: Location | None, silent_seconds: float) -> Run | Budget:
-    temporary = location is None or (request.settings.dry_run and request.in_memory)
+def execute(request: Request, location: Location | None, silent_seconds: float) -> Any:
+    """The finished `Run`, or a dry run's `Budget`."""
+    settings = request.settings
+    temporary = location is None or (settings.dry_run and request.in_memory)
     store = Store(tempfile.mkdtemp(prefix="outsift-") if temporary else location)  # type: ignore[arg-type]
     if temporary:
         weakref.finalize(store, shutil.rmtree, store.url, ignore_errors=True)
-    plan = launch(request, store, Progress(request.settings.quiet, silent_seconds))
-    return plan or Run(store)
+    if plan := launch(request, store, Progress(settings.quiet, silent_seconds)):
+        return plan
+    run = Run(store)
+    if settings.fail_above is not None:
+        _check(run, settings.fail_above)
+    return run
+
+
+def _check(run: Run, limit: float) -> None:
+    counts = run.manifest.counts
+    if (share := (counts.flagged + counts.skipped) / counts.rows) > limit:
+        raise FailedCheckError(
+            f"{counts.flagged:,} flagged and {counts.skipped:,} unscored rows are {share:.3g} of "
+            f"the {counts.rows:,}, which is above --fail-above {limit:g}.",
+            run,
+        )

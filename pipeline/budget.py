@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from dask.utils import format_bytes
 
 from outsift.engine.options import Resources
-from outsift.settings import Settings
 from outsift.storage import fs
 from outsift.storage.errors import InputError
 from outsift.storage.readers import Source
 from outsift.storage.run.store import Store
+from outsift.workers import methods
+from outsift.workers.filters.planning import EXACT_ROWS
+from outsift.workers.options import MethodOptions
+from outsift.workers.prepare.sampling import MOST_SAMPLED_VALUES
 
 _INTERPRETER = 300e6  # Python with NumPy, Numba, Arrow and Dask loaded
 _COPIES = 6  # of a block or tile, at a task's peak
+_SAMPLE_COPIES = 5  # in float32, as the sample is encoded, sorted and searched
 _USABLE = 0.8  # a Dask worker pauses at this share of its limit
 _LARGEST, _SMALLEST = 2**26, 2**21  # bytes of a block or tile
 _FEWEST_ROWS = 50_000  # smaller tiles cost more in borders than they gain in parallel work
@@ -43,26 +47,14 @@ def row_bytes(columns: int) -> int:
     return 8 * max(columns, 3) + 8
 
 
-def sample_size(columns: int) -> int:
-    """Rows whose exact neighbours describe the table, at most."""
-    return min(10_000, 4_000_000 // columns)
+def memory_needed(chunk_rows: int, rows: int, columns: int, resources: Resources) -> int:
+    task = _COPIES * min(chunk_rows, max(rows, 1)) * row_bytes(columns)
+    sample = _SAMPLE_COPIES * min(rows * columns, MOST_SAMPLED_VALUES) * 4
+    return math.ceil((_INTERPRETER + max(task * resources.threads_per_worker, sample)) / _USABLE)
 
 
-def probe_count(rows: int, columns: int) -> int:
-    """In many columns a search comes close to reading every row, so fewer are made."""
-    affordable = max(10**11 // (rows * columns), 2500) if columns > 16 else rows
-    return min(sample_size(columns), affordable)
-
-
-def memory_needed(chunk_rows: int, columns: int, resources: Resources) -> int:
-    task = _COPIES * max(chunk_rows * row_bytes(columns), sample_size(columns) * 8 * columns)
-    return math.ceil((_INTERPRETER + task * resources.threads_per_worker) / _USABLE)
-
-
-def memory_for_paper(kept: int, columns: int, method: str) -> int:
-    """The published residual neighbours holds up to 64 neighbours of each row, several times."""
-    row = 48 * columns + (3000 if method == "residual" else 400)
-    return math.ceil((_INTERPRETER + kept * row) / _USABLE)
+def memory_for_paper(kept: int, columns: int, method_bytes: int) -> int:
+    return math.ceil((_INTERPRETER + kept * (48 * columns + method_bytes)) / _USABLE)
 
 
 def choose_chunk_rows(rows: int, columns: int, resources: Resources) -> int:
@@ -72,15 +64,23 @@ def choose_chunk_rows(rows: int, columns: int, resources: Resources) -> int:
     return min(fitting, max(-(-rows // (2 * resources.threads)), _FEWEST_ROWS))
 
 
-def scratch_needed(source: Source, settings: Settings) -> int:
-    """Tiles with their boxes, scores on their way, the result, and the candidates' neighbours."""
-    rows, k = source.estimated_rows, settings.k
-    narrow = all(source.schema.field(name).type == "float32" for name in source.columns)
-    point = len(source.columns) * (4 if narrow else 8)
-    tile_row = point * (1.2 if source.counted else 2.2) + (5 if rows < 2**32 else 9)
-    share = 1.0 if settings.paper else settings.share or (settings.top or 0) / max(rows, 1)
-    candidates = rows * min(1.2 * share + 0.005, 1)
-    return math.ceil(rows * (tile_row + 12) + candidates * (16 * k + (k + 4) * point + 50))
+def scratch_needed(source: Source, options: MethodOptions, segmented: bool) -> int:
+    """The stored numbers and marks, the result, the tiles, and the candidates' neighbours.
+
+    How many rows the cover will clear is not known yet, so there is room for all in the tiles.
+    """
+    rows, k, width = source.estimated_rows, options.neighbours, len(source.columns)
+    types = {field.name: field.type for field in source.schema}
+    point = width * (4 if all(types.get(name) == "float32" for name in source.columns) else 8)
+    tile_row = 1.2 * point + (5 if rows < 2**32 else 9)
+    moved = tile_row + (point + 12) * segmented + 12 * (options.filter != "adaptive" or segmented)
+    share = 1.0 if options.paper else options.share or (options.top or 0) / max(rows, 1)
+    searched = min(rows * (1.2 * share + 0.005) + 2 * EXACT_ROWS, rows)
+    neighbours = 32 * k + 3 * point + 100
+    if methods.create(options).expands:
+        neighbours += k * point
+        searched = min(searched + 0.005 * rows * k, rows)
+    return math.ceil(rows * (point + 14 + moved) + searched * neighbours + source.cache_bytes)
 
 
 def require_disk(needed: int, store: Store) -> None:

@@ -14,7 +14,7 @@ import click
 
 from outsift import __version__
 from outsift.exporting.options import ROWS, WORK_OPTIONS
-from outsift.settings import SCORE_OPTIONS, Settings, flag, kind_of
+from outsift.settings import OPTIONS, SCORE_OPTIONS, flag, help_for, kind_of
 from outsift.storage.errors import DamagedRunError, InputError
 
 _STORE = click.option("-o", "store", metavar="RUN.zarr", help="Where the run is stored.")
@@ -36,8 +36,7 @@ def _with_options(options: Iterable[dataclasses.Field]) -> Callable:
                 form = {"metavar": "|".join(rules["choices"])}
             elif kind is tuple:
                 form = {"metavar": "A,B"}
-            usual = f"  [default: {option.default}]" if option.default else ""
-            help = rules["help"] + usual
+            help = help_for(option)
             command = click.option(name, option.name, default=None, help=help, **form)(command)
         return command
 
@@ -53,7 +52,7 @@ def commands() -> None:
 @commands.command()
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @_STORE
-@_with_options(dataclasses.fields(Settings))
+@_with_options(OPTIONS)
 @_JSON
 def detect(inputs: tuple[str, ...], store: str | None, as_json: bool, **options: Any) -> None:
     """Find the outliers in files, folders or globs.

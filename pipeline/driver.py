@@ -4,26 +4,28 @@ import contextlib
 import errno
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from outsift import __version__, budget
+from outsift import __version__, budget, flow
 from outsift.budget import Budget
 from outsift.engine.execution import computing, executor_for
+from outsift.engine.keys import token
 from outsift.engine.options import Resources
 from outsift.engine.progress import Progress
-from outsift.engine.runner import StageRunner, token
+from outsift.engine.runner import StageRunner
+from outsift.frozen import Frozen
+from outsift.manifest import Manifest, StageRecord
 from outsift.settings import Settings
 from outsift.storage import fs
 from outsift.storage.errors import DamagedRunError, InputError
 from outsift.storage.guard import Guard
-from outsift.storage.options import ReadOptions
 from outsift.storage.readers import Source, is_table, open_source, spool
 from outsift.storage.readers.listing import fingerprint, list_files, revision
-from outsift.storage.run.group import Group
 from outsift.storage.run.origin import guard_for, has_moved_to
 from outsift.storage.run.store import FORMAT, Store
+from outsift.workers.options import USUAL_K
 
 Attributes = dict[str, Any]
 # Reading a larger result through would not be "at once". Its readers still check every chunk.
@@ -34,12 +36,13 @@ _VERIFIED_ROWS = 250_000_000
 class Request:
     data: Any
     settings: Settings
-    flow: Callable[[StageRunner, Source, int, Group], Attributes]
-    # Whatever decides the result besides the input and the settings.
-    identity: Any = None
-    # Raises InputError if this number of rows cannot do.
-    check_rows: Callable[[int], None] = lambda rows: None
-    reads: tuple[str, ...] = ()  # other stores that workers must see
+    against: Frozen | None = None  # the finished run, if the rows are new ones
+    identity: Any = None  # whatever decides the result besides the input and the settings
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """Other stores that workers must see."""
+        return (self.against.url,) if self.against else ()
 
     @property
     def in_memory(self) -> bool:
@@ -61,8 +64,11 @@ def launch(request: Request, store: Store, progress: Progress) -> Budget | None:
             stack.enter_context(_tidying(store, fresh))
         with computing(request.data, store.url, settings, progress):
             source = source or _open(request, spool(request.data, store.spool))
+        if not request.against:
+            settings = replace(settings, judging=settings.judging.for_input(source.point_cloud))
+            request = replace(request, settings=settings)
         version = _revision(source, settings)
-        reading = token(FORMAT, __version__, version, settings.part(ReadOptions))
+        reading = token(FORMAT, __version__, version, settings.reading)
         identity = token(source.fingerprint, settings.recorded(), request.identity)
         if not settings.dry_run and _is_done(store, request, source, version, progress):
             return None
@@ -74,24 +80,51 @@ def launch(request: Request, store: Store, progress: Progress) -> Budget | None:
         if settings.dry_run:
             return plan
         executor.check(source.paths, [store.url, *request.reads])
-        runner = StageRunner(store, executor, progress, token(reading, plan.chunk_rows))
         _remember(store, source, reading, plan, progress)
-        result = store.results / token(identity, runner.key, store.attributes().get("result"))
-
-        def flow(runner: StageRunner) -> Attributes:
-            found = request.flow(runner, source, plan.chunk_rows, result)
-            attributes = {**_provenance(runner, source, settings, identity, result), **found}
-            attributes |= {"location": store.url, "revision": version}
-            attributes["notes"] += source.notes
-            if runner.resumed and attributes["counts"]["rows"] <= _VERIFIED_ROWS:
-                store.verify(attributes, staged=True)
-            return attributes
-
-        attributes = runner.repairing(flow)
+        name = token(identity, reading, plan.chunk_rows, store.attributes().get("result"))
+        cache = store.decoded(source.fingerprint)
+        work = flow.Work(
+            source, reading, settings.reading, plan.chunk_rows, cache, store.results / name
+        )
+        runner = StageRunner(store, executor, progress, __version__)
+        manifest = runner.repairing(lambda _: _run(runner, request, work, identity, version))
         if fingerprint(list_files(source.inputs)) != source.fingerprint:
             raise InputError("The input changed during the run. Repeat the command.")
-        store.publish({**attributes, "seconds": round(time.perf_counter() - started, 3)})
+        manifest.seconds = round(time.perf_counter() - started, 3)
+        store.publish(manifest.attributes())
     return None
+
+
+def _run(
+    runner: StageRunner, request: Request, work: flow.Work, identity: str, version: str
+) -> Manifest:
+    settings, source = request.settings, work.source
+    if request.against:
+        outcome = flow.score_new(runner, work, request.against)
+    else:
+        outcome = flow.detect(runner, work, settings.judging)
+    outcome.notes += source.notes
+    manifest = Manifest(
+        **vars(outcome),
+        version=__version__,
+        identity=identity,
+        result=work.result.name,
+        settings={**settings.recorded(), "k": outcome.k},
+        inputs=source.inputs,
+        files=len(source.paths),
+        fingerprint=source.fingerprint,
+        read_columns=source.columns,
+        ignored=source.ignored,
+        stages=[StageRecord(group=name, **record) for name, record in runner.records.items()],
+        threads=runner.executor.resources.threads,
+        seconds=0.0,
+        point_cloud=settings.judging.point_cloud,
+        location=runner.store.url,
+        revision=version,
+    )
+    if runner.resumed and outcome.counts.rows <= _VERIFIED_ROWS:
+        runner.store.verify(manifest.attributes(), staged=True)
+    return manifest
 
 
 def _paths(data: Any, store: Store) -> list[str]:
@@ -107,10 +140,7 @@ def _paths(data: Any, store: Store) -> list[str]:
 
 
 def _open(request: Request, paths: list[str]) -> Source:
-    source = open_source(paths, ReadOptions(**request.settings.part(ReadOptions)))
-    if source.counted:
-        request.check_rows(source.estimated_rows)
-    return source
+    return open_source(paths, request.settings.reading)
 
 
 def _revision(source: Source, settings: Settings) -> str:
@@ -140,7 +170,7 @@ def _tidying(store: Store, fresh: bool) -> Iterator[None]:
         yield
     except InputError:
         # A later complaint, such as a read that timed out, must not cost the work done.
-        if fresh and not any(name.startswith("partition-") for name in store.stages.names()):
+        if fresh and not any(name.startswith("index-") for name in store.stages.names()):
             store.discard()
         raise
     except OSError as error:
@@ -178,11 +208,13 @@ def _is_done(
 
 
 def _difference(old: Attributes, settings: Settings) -> str:
-    changed = [
-        name for name, value in settings.recorded().items() if old["settings"][name] != value
-    ]
+    # A k that was not given was recorded as the one that was used.
+    now = {**settings.recorded(), "k": settings.judging.k or min(old["settings"]["k"], USUAL_K)}
+    changed = [name for name, value in now.items() if old["settings"].get(name, value) != value]
     if changed:
         return f"with other settings ({', '.join(changed)})"
+    if old["outsift_format"] != FORMAT:
+        return f"of outsift {old['version']}"
     return "of other input, or of input that has changed since"
 
 
@@ -192,13 +224,13 @@ def _budget(
     rows, columns = source.estimated_rows, len(source.columns)
     # Stored stages are of use only with the same layout, whatever the workers are now.
     before = (store.layout.attributes() or {}).get(reading)
-    if before and budget.memory_needed(before, columns, resources) > resources.memory:
+    if before and budget.memory_needed(before, rows, columns, resources) > resources.memory:
         before = None
     chunk_rows = settings.chunk_rows or before or budget.choose_chunk_rows(rows, columns, resources)
-    memory = budget.memory_needed(min(chunk_rows, max(rows, 1)), columns, resources)
+    memory = budget.memory_needed(chunk_rows, rows, columns, resources)
     remedy = "Raise --memory-limit" + (" or lower --chunk-rows." if settings.chunk_rows else ".")
     budget.require_memory(memory, resources, remedy)
-    scratch = budget.scratch_needed(source, settings)
+    scratch = budget.scratch_needed(source, settings.judging, bool(settings.by))
     budget.require_disk(scratch, store)
     return Budget(
         rows, source.counted, columns, chunk_rows, -(-rows // chunk_rows), memory, scratch
@@ -212,21 +244,3 @@ def _remember(store: Store, source: Source, reading: str, plan: Budget, progress
     if before and reading not in before:
         progress.note("The input, or how it is read, has changed; starting from the first stage.")
     store.layout.commit({**before, reading: plan.chunk_rows})
-
-
-def _provenance(
-    runner: StageRunner, source: Source, settings: Settings, identity: str, result: Group
-) -> Attributes:
-    return {
-        "version": __version__,
-        "identity": identity,
-        "result": result.name,
-        "settings": settings.recorded(),
-        "inputs": source.inputs,
-        "files": len(source.paths),
-        "fingerprint": source.fingerprint,
-        "read_columns": source.columns,
-        "ignored": source.ignored,
-        "stages": [{**record, "group": name} for name, record in runner.records.items()],
-        "threads": runner.executor.resources.threads,
-    }

@@ -1,163 +1,187 @@
-"""The stages in order. Read this first: it follows a row from the input to its score."""
+"""The stages in order. Read this first, then `judging`: they follow a row from input to score."""
 
-import itertools
-from dataclasses import replace
-from typing import Any
+import shlex
+from dataclasses import dataclass
 
-from outsift import budget, manifest
+import numpy as np
+
+from outsift import frozen, judging, segments
 from outsift.engine.runner import StageRunner
-from outsift.engine.shuffle import ShuffleInput
-from outsift.settings import Settings
-from outsift.stages import (
-    calibrate,
-    dom,
-    expand,
-    filter,
-    flag,
-    keep,
-    partition,
-    plan,
-    probe,
-    read,
-    scan,
-    score,
-    search,
-    write,
-)
-from outsift.stages import index as grid
+from outsift.frozen import Frozen
+from outsift.judging import Judged
+from outsift.manifest import Counts, DomCounts, Outcome, SegmentCounts
+from outsift.segments import Fleet, Segments
+from outsift.stages import fit, flag, keep, read, scan, write
+from outsift.stages.read import Input
+from outsift.stages.scan import Table
 from outsift.storage.errors import InputError
+from outsift.storage.options import ReadOptions
 from outsift.storage.readers import Source
 from outsift.storage.run.group import Group
+from outsift.workers.filters.planning import Demand
 from outsift.workers.options import MethodOptions
-from outsift.workers.thresholds.top_n import Threshold
+from outsift.workers.prepare.sampling import sample_size, shown_size
+from outsift.workers.thresholds.top_n import TopN
 
-Attributes = dict[str, Any]
+
+@dataclass(frozen=True)
+class Work:
+    """What a flow is to read, and where it stages the result."""
+
+    source: Source
+    reading: str  # names the input and the options that it is read with
+    read: ReadOptions
+    chunk_rows: int
+    cache: Group | None
+    result: Group
 
 
-def detect(
-    runner: StageRunner, source: Source, chunk_rows: int, result: Group, settings: Settings
-) -> Attributes:
-    """Find the outliers, stage the result in `result`, and return the run's attributes."""
-    scanned = scan.run(runner, read.run(runner, source, chunk_rows))
-    scan.require_mostly_complete(scanned, chosen=settings.columns is not None)
-    require_rows(scanned.complete, settings)
-    layout = plan.run(runner, scanned, scaled=settings.scale == "robust")
-
-    dropping = _as_published(runner, scanned, layout, settings) if settings.paper else None
-    index = grid.run(runner, layout, partition.run(runner, scanned, layout, dropping))
-    probes = probe.run(runner, index, settings.k)
-
-    runner.depend_on(result.name)
-    skipping = (
-        dom.run(runner, scanned, layout) if settings.filter == "dom" and not dropping else None
+def detect(runner: StageRunner, work: Work, options: MethodOptions) -> Outcome:
+    source, table = _scan(runner, work, sample_size(len(work.source.columns), options))
+    _require_mostly_complete(table, options, work)
+    wanted = _wanted(table, options)
+    judged: Judged | Segments
+    if work.read.by:
+        judged = segments.judge(runner, source, table, work.read.by, options, wanted)
+    else:
+        judged = judging.judge(runner, table, options, Demand(wanted))
+    top = flag.highest(runner, judged.verdicts, wanted) if wanted else None
+    outcome = _finish(runner, work, source, table, judged, options, top)
+    if outcome.counts.flagged < (wanted or 0):
+        outcome.notes.append(f"Only {outcome.counts.flagged:,} rows could be flagged.")
+    outcome.frozen = frozen.freeze(
+        runner, judged.fleet if isinstance(judged, Segments) else judged.reference
     )
-    options, wanted = MethodOptions(**settings.part(MethodOptions)), _wanted(scanned, settings)
-    for attempt in itertools.count():
-        model = calibrate.run(runner, index, probes, options, wanted, attempt)
-        pages, filtered = filter.run(runner, index, model, settings.filter == "adaptive", skipping)
-        chains, candidates = expand.run(runner, index, model, pages, new=False)
-        if candidates >= (wanted or 0) or model.level == -float("inf"):
-            break
-
-    model = score.fit(runner, layout, model, chains, candidates)
-    scored = score.judge(runner, layout, model, chains)
-    threshold = flag.highest(runner, scored, min(wanted, candidates)) if wanted else None
-    flags = flag.run(runner, layout, model, chains, scored, threshold, result)
-    attributes = _finish(runner, scanned, layout, model, filtered, flags, result, candidates, False)
-    if published := dropping or skipping:
-        share = published.kept / scanned.complete
-        attributes["dom"] = {"P": published.bins, "T": published.bins, "kept_share": share}
-    if flags.count < (wanted or 0):
-        attributes["notes"].append(f"DOM's grid kept only {flags.count:,} rows to flag.")
-    return {**attributes, "frozen": manifest.describe(index, model, dropping)}
+    return outcome
 
 
-def score_new(
-    runner: StageRunner, source: Source, chunk_rows: int, result: Group, old: manifest.Run
-) -> Attributes:
+def score_new(runner: StageRunner, work: Work, old: Frozen) -> Outcome:
     """Score new rows against the table and the model of a finished run."""
-    runner.depend_on(result.name)
-    scanned = scan.run(runner, read.run(runner, source, chunk_rows))
-    if not scanned.input.rows:
+    source, table = _scan(runner, work, shown_size(len(work.source.columns)))
+    reference, cutoff = old.thaw(runner)
+    judged: Judged | Segments
+    if isinstance(reference, Fleet):
+        judged = segments.judge_new(runner, source, table, work.read.by or (), reference)
+    else:
+        judged = judging.judge_new(runner, table, reference)
+    top = TopN.at(cutoff) if old.options.ranked else None
+    outcome = _finish(runner, work, source, table, judged, old.options, top)
+    outcome.cutoff, outcome.reference = cutoff, old.url
+    outcome.notes += old.notes
+    return outcome
+
+
+def _scan(runner: StageRunner, work: Work, sampled: int) -> tuple[Input, Table]:
+    source = read.run(runner, work.source, work.reading, work.chunk_rows, work.cache)
+    if not source.layout.rows:
         raise InputError("The input has no rows.")
-    layout = plan.for_new_rows(old.index.plan, scanned)
-    index, model = replace(old.index, plan=layout), old.model
-
-    routed = partition.run(runner, scanned, layout, old.dropping)
-    pages, searched = search.run(runner, index, model, routed)
-    chains, candidates = expand.run(runner, index, model, pages, new=True)
-
-    scored = score.judge(runner, layout, model, chains)
-    threshold = Threshold.at(old.cutoff) if model.options.ranked else None
-    flags = flag.run(runner, layout, model, chains, scored, threshold, result)
-    attributes = _finish(runner, scanned, layout, model, searched, flags, result, candidates, True)
-    return {**attributes, "cutoff": old.cutoff, "reference": old.url}
+    table = scan.run(runner, source.layout, source.blocks, sampled, work.source.vectors)
+    return source, table
 
 
-def require_rows(rows: int, settings: Settings) -> None:
-    if rows <= settings.k:
-        remedy = " Lower -k, or give more rows." if rows > 1 else ""
-        raise InputError(
-            f"Too few rows: the input has {rows:,} complete {'row' if rows == 1 else 'rows'}, and "
-            f"k = {settings.k} neighbours need at least {settings.k + 1}.{remedy}"
-        )
-    for name in ("top", "clusters"):
-        if (count := getattr(settings, name) or 0) > rows:
-            raise InputError(f"--{name} {count} is more than the {rows:,} complete rows.")
+def _scorable(table: Table, options: MethodOptions) -> int:
+    return table.rows - (table.incomplete if options.scale == "none" else table.empty)
 
 
-def _wanted(scanned: scan.Scan, settings: Settings) -> int | None:
-    return max(1, round(settings.share * scanned.complete)) if settings.share else settings.top
+def _require_mostly_complete(table: Table, options: MethodOptions, work: Work) -> None:
+    """Unscaled, a row with a gap is not scored. A table is not judged by a small part of it."""
+    complete, gaps = table.rows - table.incomplete, table.gaps
+    if options.scale != "none" or table.incomplete - table.empty <= table.rows * (
+        0.9 if work.read.columns else 0.5
+    ):
+        return
+    worst = [
+        j for j in sorted(gaps, key=lambda j: -gaps[j])[:5] if 2 * gaps[j] >= max(gaps.values())
+    ]
+    names = [work.source.columns[j] for j in worst]
+    counts = ", ".join(f"{name!r} in {gaps[j]:,}" for name, j in zip(names, worst, strict=True))
+    raise InputError(
+        f"Only {complete:,} of {table.rows:,} rows are complete, and --scale none skips the rest. "
+        f"Missing: {counts}. Use --scale auto, or --exclude {shlex.quote(','.join(names))}"
+    )
 
 
-def _as_published(
-    runner: StageRunner, scanned: scan.Scan, layout: plan.Plan, settings: Settings
-) -> dom.Dom | None:
-    """The papers' scorers see only the rows that DOM's grid keeps, and all of those at once."""
-    dropping = dom.run(runner, scanned, layout) if settings.filter == "dom" else None
-    kept = dropping.kept if dropping else scanned.complete
-    if kept <= settings.k:
-        raise InputError(
-            f"DOM's grid keeps {kept} rows, too few for k = {settings.k}. Try --filter none."
-        )
-    needed = budget.memory_for_paper(kept, layout.used, settings.method)
-    remedy = f"--paper fits the method on all {kept:,} kept rows at once; the default does not."
-    budget.require_memory(needed, runner.executor.resources, remedy)
-    return dropping
+def _wanted(table: Table, options: MethodOptions) -> int | None:
+    rows = _scorable(table, options)
+    if (options.top or 0) > rows:
+        raise InputError(f"--top {options.top} is more than the {rows:,} rows that can be scored.")
+    return max(1, round(options.share * rows)) if options.share else options.top
 
 
 def _finish(
     runner: StageRunner,
-    scanned: scan.Scan,
-    layout: plan.Plan,
-    model: calibrate.Model,
-    estimates: list[ShuffleInput],
-    flags: flag.Flags,
-    result: Group,
-    candidates: int,
-    new: bool,
-) -> Attributes:
-    table = scanned.input
-    written = write.run(runner, scanned, layout, model, estimates, flags, result, new)
-    value_pages = keep.values(runner, table, layout, written, result)
-    facts = keep.model(runner, layout, model, result)
-    columns = [table.columns[j] for j in facts["used"]]
-    return {
-        "columns": columns,
-        "constant": sorted(set(table.columns) - set(columns), key=table.columns.index),
-        "counts": {
-            "rows": table.rows,
-            "skipped": table.rows - scanned.complete,
-            "cleared": written.total("cleared"),
-            "candidates": candidates,
-            "flagged": flags.count,
-        },
-        "missing": scanned.missing,
-        "cutoff": flags.cutoff,
-        "method": facts["method"],
-        "notes": list(facts["method"].get("warnings", [])),
-        "chunk_rows": layout.chunk_rows,
-        "tiles": layout.tile_count,
-        "flagged_pages": flags.pages,
-        "value_pages": value_pages,
-    }
+    work: Work,
+    source: Input,
+    table: Table,
+    judged: Judged | Segments,
+    options: MethodOptions,
+    top: TopN | None,
+) -> Outcome:
+    """Flag, write the result arrays, and keep what explains them."""
+    layout, result, names = table.layout, work.result, work.source.columns
+    flags, shown = flag.run(runner, layout, judged.verdicts, top, result), keep.shown_rows(table)
+    if isinstance(judged, Segments):
+        # The pooled encoder only places rows in the report's pictures.
+        fitted, model, blocks = fit.run(runner, table, str(options.scale)), None, []
+        scores, unscored = judged.scores, sorted(judged.small.examples + judged.unscored)[:5]
+    else:
+        fitted, model, blocks = judged.fitted, judged.reference.model, judged.reduced
+        scores, unscored = [judged.scores], []
+    written = write.run(runner, layout, model, blocks, [*scores, flags.verdicts], shown, result)
+    examples = (
+        keep.example_rows(shown, len(work.source.names)) if work.source.ignored else shown[:0]
+    )
+    batches = keep.values(
+        runner, source, written, np.union1d(examples, np.array(unscored, int)), result
+    )
+    facts = keep.model(runner, fitted, model, written, result)
+    columns = [names[j] for j in facts["used"]]
+    outcome = Outcome(
+        columns=columns,
+        constant=sorted(set(names) - set(columns), key=names.index),
+        counts=Counts(
+            rows=table.rows,
+            skipped=written.total("skipped"),
+            incomplete=table.incomplete,
+            cleared=written.total("cleared"),
+            candidates=flags.candidates,
+            flagged=flags.count,
+        ),
+        missing={names[j]: count for j, count in table.gaps.items()},
+        cutoff=flags.cutoff,
+        k=model.options.neighbours if model else options.neighbours,
+        method=facts["method"],
+        notes=list(facts["method"].get("warnings", [])),
+        chunk_rows=layout.chunk_rows,
+        tiles=judged.reference.index.size
+        if isinstance(judged, Judged)
+        else len(judged.fleet.buckets),
+        file_rows=source.file_rows,
+        flagged_pages=flags.batches,
+        value_pages=batches["values"],
+        example_pages=batches["examples"],
+    )
+    if model and (grid := model.dom):
+        outcome.dom = DomCounts(P=grid.bins, T=grid.bins, kept_share=grid.kept / grid.rows)
+    if isinstance(judged, Segments):
+        count = judged.small.segments + len(judged.large) + len(judged.unscored)
+        outcome.segments = SegmentCounts(
+            count, judged.small.unscored + len(judged.unscored), unscored
+        )
+    _require_scored(outcome)
+    return outcome
+
+
+def _require_scored(outcome: Outcome) -> None:
+    """ "No outliers" must never be said of a table that was not looked at."""
+    counts, segments = outcome.counts, outcome.segments
+    if counts.skipped < counts.rows:
+        return
+    if segments and not outcome.missing:
+        raise InputError(
+            f"None of the {counts.rows:,} rows could be scored: each of their {segments.count:,} "
+            "segments has too few rows to compare them with, or none in the finished run."
+        )
+    worst = sorted(outcome.missing.items(), key=lambda item: -item[1])[:8]
+    gaps = ", ".join(f"{name!r} in {count:,}" for name, count in worst)
+    raise InputError(f"None of the {counts.rows:,} rows could be scored. Missing: {gaps}.")

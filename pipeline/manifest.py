@@ -1,62 +1,109 @@
-"""What a finished run keeps so that new rows can be scored against it."""
+"""The manifest: a finished run's attributes. These classes are the run format; docs/format.md says
+what each field holds. A field that is added must have a default, so that stored runs still open.
+"""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, TypeVar
 
-from outsift.stages.calibrate import Model
-from outsift.stages.dom import Dom
-from outsift.stages.index import Index
-from outsift.stages.plan import Plan
-from outsift.storage.errors import InputError
-from outsift.storage.run.group import Group
-from outsift.storage.run.store import Store
-from outsift.workers.options import MethodOptions
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Run:
-    url: str
-    index: Index
-    model: Model
-    dropping: Dom | None
+@dataclass
+class Counts:
+    rows: int
+    skipped: int  # not scored
+    cleared: int
+    candidates: int
+    flagged: int
+    incomplete: int = 0  # with a gap, whether scored or not
+
+
+@dataclass
+class DomCounts:
+    P: int
+    T: int
+    kept_share: float
+
+
+@dataclass
+class SegmentCounts:
+    count: int
+    unscored: int  # too small, or unknown to the finished run
+    examples: list[int]  # a row of some of those; their values are among the examples
+
+
+@dataclass
+class StageRecord:
+    stage: str
+    group: str
+    tasks: int
+    reused: int
+    seconds: float
+    task_seconds: float
+    rows_in: int
+    rows_out: int
+    bytes: int
+
+
+@dataclass(kw_only=True)
+class Outcome:
+    """What the stages found."""
+
+    columns: list[str]
+    constant: list[str]
+    counts: Counts
+    missing: dict[str, int]
     cutoff: float | None
+    k: int
+    method: dict[str, Any]
+    notes: list[str]
+    chunk_rows: int
+    tiles: int
+    flagged_pages: list[int]
+    value_pages: list[list]  # the name and first row of each
+    example_pages: list[list] = field(default_factory=list)
+    file_rows: list[int] | None = None
+    dom: DomCounts | None = None
+    segments: SegmentCounts | None = None
+    frozen: Any = None  # where the model is; a run of new rows has a `reference` instead
+    reference: str | None = None
 
 
-def describe(index: Index, model: Model, dropping: Dom | None) -> dict[str, Any]:
-    """As JSON, with groups named relative to the store so that it can be moved."""
+@dataclass(kw_only=True)
+class Manifest(Outcome):
+    """The outcome, with what was asked and how the run went."""
 
-    def name(group: Group) -> str:
-        return group.url.rpartition("/stages/")[2]
+    version: str
+    identity: str
+    result: str
+    settings: dict[str, Any]
+    inputs: list[str]
+    files: int
+    fingerprint: str
+    read_columns: list[str]
+    ignored: dict[str, str]
+    stages: list[StageRecord]
+    threads: int
+    seconds: float
+    point_cloud: bool = False
+    file_names: list[str] | None = None
+    location: str | None = None
+    revision: str | None = None
 
-    return {
-        "plan": {**vars(index.plan), "group": name(index.plan.group)},
-        "index": {"group": name(index.group), "rows": index.rows},
-        "model": {"state": name(model.state), "sample": name(model.sample)},
-        "level": repr(model.level),
-        "dom": dropping and {**vars(dropping), "group": name(dropping.group)},
-    }
+    def attributes(self) -> dict[str, Any]:
+        """As JSON. What does not apply to the run is left out, except the cut-off."""
+        return {n: value for n, value in asdict(self).items() if value is not None or n == "cutoff"}
+
+    @classmethod
+    def of(cls, attributes: dict[str, Any]) -> "Manifest":
+        parts = {"counts": Counts, "dom": DomCounts, "segments": SegmentCounts}
+        typed: dict[str, Any] = {
+            n: _known(kind, attributes[n]) for n, kind in parts.items() if n in attributes
+        }
+        stages = [_known(StageRecord, record) for record in attributes["stages"]]
+        return _known(cls, {**attributes, **typed, "stages": stages})
 
 
-def restore(store: Store, attributes: dict[str, Any]) -> Run:
-    if "frozen" not in attributes:
-        raise InputError(
-            f"{store.url} holds new rows. Score against {attributes['reference']} instead."
-        )
-
-    def located(record: dict[str, Any]) -> dict[str, Any]:
-        groups = ("group", "state", "sample")
-        return {n: store.stages / value if n in groups else value for n, value in record.items()}
-
-    kept = attributes["frozen"]
-    index = Index(Plan(**located(kept["plan"])), **located(kept["index"]))
-    options = MethodOptions(
-        **{f.name: attributes["settings"][f.name] for f in fields(MethodOptions)}
-    )
-    model = Model(options, level=float(kept["level"]), **located(kept["model"]))
-    if any(group.attributes() is None for group in (index.group, index.plan.group, model.state)):
-        raise InputError(
-            f"The intermediates of {store.url} were dropped, and scoring new rows needs them. "
-            "Repeat its detect command with --overwrite to rebuild them."
-        )
-    dropping = kept["dom"] and Dom(**located(kept["dom"]))
-    return Run(store.url, index, model, dropping, attributes["cutoff"])
+def _known(kind: type[T], values: dict[str, Any]) -> T:
+    names = [f.name for f in fields(kind)]  # type: ignore[arg-type]
+    return kind(**{name: values[name] for name in names if name in values})

@@ -1,12 +1,17 @@
 """A finished run."""
 
 import os
-from functools import partial
+import shutil
+import tempfile
+import weakref
+from functools import cached_property, partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from outsift import migrate
+from outsift.manifest import Manifest
 from outsift.storage.errors import InputError
 from outsift.storage.run.group import Group
 from outsift.storage.run.store import RESULT, Store, result_chunk
@@ -24,7 +29,19 @@ class Run:
     def __init__(self, store: Store | str | os.PathLike[str]) -> None:
         self.store = store if isinstance(store, Store) else Store(store)
         self.summary: dict[str, Any] = self.store.finished()
-        self.result = self.store.results / self.summary["result"]
+        old = migrate.is_old(self.summary)
+        self.manifest = migrate.manifest(self.summary) if old else Manifest.of(self.summary)
+        self._stored = self.store.results / self.manifest.result
+
+    @cached_property
+    def result(self) -> Group:
+        """What the run stored besides its three arrays, in today's format."""
+        if not migrate.is_old(self.summary):
+            return self._stored
+        folder = tempfile.mkdtemp(prefix="outsift-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        migrate.result(self.store, self.manifest, Group(folder))
+        return Group(folder)
 
     @property
     def score(self) -> "dask.array.Array":
@@ -109,7 +126,7 @@ class Run:
     def chunk(self, name: str, number: int) -> np.ndarray:
         """One of the chunks, of `summary["chunk_rows"]` rows, of a result array."""
         rows = self.summary["counts"]["rows"] - number * self.summary["chunk_rows"]
-        return _chunk(self.store, self.result, name, number, rows)
+        return _chunk(self.store, self._stored, name, number, rows)
 
     def drop_intermediates(self) -> None:
         """Free the stages' space. The result stays, but can no longer score new rows."""
@@ -131,10 +148,10 @@ class Run:
 
         whole, rest = divmod(self.summary["counts"]["rows"], self.summary["chunk_rows"])
         sizes = (self.summary["chunk_rows"],) * whole + (rest,) * bool(rest)
-        key = f"{name}-{dask.base.tokenize(self.result.url)}"
+        key = f"{name}-{dask.base.tokenize(self._stored.url)}"
         # The tasks hold the store, so that a temporary one lasts as long as the array.
         graph = {
-            (key, n): (partial(_chunk, self.store, self.result, name, n, size),)
+            (key, n): (partial(_chunk, self.store, self._stored, name, n, size),)
             for n, size in enumerate(sizes)
         }
         return dask.array.Array(graph, key, (sizes,), RESULT[name])

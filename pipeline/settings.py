@@ -1,21 +1,25 @@
 """Every option of `detect`, defined once for the command line and for Python.
 
 A field's metadata holds its "help" and its limits: "choices" (or any object with a "protocol"
-method), "min", "max", "above", "below", and the one "method" that reads it.
+method), "min", "max", "above" and "below". A field without help is no option.
 """
 
 import operator
 import os
 import types
-from dataclasses import Field, dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields, replace
+from itertools import chain
 from numbers import Integral, Real
-from typing import Any, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
 from outsift.engine.options import RunOptions
 from outsift.storage.errors import InputError
 from outsift.storage.options import ReadOptions
-from outsift.workers.options import MethodOptions
+from outsift.workers.methods import options_of
+from outsift.workers.options import METHODS, MethodOptions
 
+T = TypeVar("T")
 _LIMITS = {
     "min": (operator.ge, "at least"),
     "max": (operator.le, "at most"),
@@ -25,65 +29,80 @@ _LIMITS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class FilterOptions:
-    scale: str | None = field(
+class Settings(RunOptions, ReadOptions):
+    judging: MethodOptions = field(default_factory=MethodOptions)
+    fail_above: float | None = field(
         default=None,
         metadata={
-            "help": "Column scaling; none suits columns that share a unit.  [default: robust]",
-            "choices": ("robust", "none"),
-        },
-    )
-    filter: str | None = field(
-        default=None,
-        metadata={
-            "help": "adaptive loses nothing; dom is the published grid, which can; none scores "
-            "every row in full.  [default: adaptive]",
-            "choices": ("adaptive", "dom", "none"),
+            "help": "Exit with code 3 if a larger share of the rows is flagged or unscored.",
+            "min": 0,
+            "max": 1,
         },
     )
 
-
-@dataclass(frozen=True, kw_only=True)
-class Settings(RunOptions, ReadOptions, FilterOptions, MethodOptions):
     @classmethod
     def of(cls, options: dict[str, Any]) -> "Settings":
-        """Checked settings, with the defaults that depend on other options filled in."""
-        known = {option.name: option for option in fields(cls)}
+        """Checked settings, from options by name. None stands for the default."""
+        known = {option.name: option for option in OPTIONS}
         for name in options.keys() - known.keys():
             raise InputError(f"There is no option {name!r}. The options are {', '.join(known)}.")
         given = {n: _checked(known[n], value) for n, value in options.items() if value is not None}
-        given.setdefault("scale", "none" if given.get("paper") else "robust")
-        given.setdefault("filter", "dom" if given.get("paper") else "adaptive")
-        settings = cls(**given)
-        for option in known.values():
-            owner = option.metadata.get("method", settings.method)
-            if owner != settings.method and getattr(settings, option.name) != option.default:
-                raise InputError(f"{flag(option.name)} applies only to --method {owner}.")
-        for rivals in (("top", "share"), ("workers", "scheduler", "scheduler_file")):
-            if len(clash := [flag(name) for name in rivals if name in given]) > 1:
-                raise InputError(f"Give only one of {' and '.join(clash)}.")
-        return settings
+        judging = method_options(given)
+        for name, value in given.items():
+            if OWNERS.get(name, judging.method) != judging.method and value != known[name].default:
+                raise InputError(f"{flag(name)} applies only to --method {OWNERS[name]}.")
+        places = [name for name in ("workers", "scheduler", "scheduler_file") if name in given]
+        for rivals in (judging.cut_offs, places):
+            if len(rivals) > 1:
+                raise InputError(f"Give only one of {' and '.join(map(flag, rivals))}.")
+        return replace(chosen(cls, given), judging=judging)
 
-    def part(self, *kinds: type) -> dict[str, Any]:
-        """The values of the options that these classes define."""
-        return {f.name: getattr(self, f.name) for kind in kinds for f in fields(kind)}
+    @property
+    def reading(self) -> ReadOptions:
+        return chosen(ReadOptions, vars(self))
 
     def recorded(self) -> dict[str, Any]:
         """The options that decide the result, as JSON values."""
-        values = self.part(MethodOptions, FilterOptions, ReadOptions)
-        if not isinstance(self.clusterer, str):
-            from dask.base import tokenize
-
-            values["clusterer"] = f"{type(self.clusterer).__name__}-{tokenize(self.clusterer)[:8]}"
-        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+        parts = (self.judging, self.reading)
+        return {f.name: _as_json(getattr(part, f.name)) for part in parts for f in _options(part)}
 
 
+def chosen(kind: type[T], values: Mapping[str, Any]) -> T:
+    """A set of options, from given or recorded values. One that is absent has its default."""
+    found = {f.name: values[f.name] for f in _options(kind) if values.get(f.name) is not None}
+    return kind(**{n: tuple(v) if isinstance(v, list) else v for n, v in found.items()})
+
+
+def method_options(values: Mapping[str, Any]) -> MethodOptions:
+    return chosen(options_of(values.get("method") or METHODS[0]), values)
+
+
+def _options(kind: Any) -> list[Field]:
+    return [option for option in fields(kind) if "help" in option.metadata]
+
+
+def _as_json(value: Any) -> Any:
+    if value is None or isinstance(value, str | Real):
+        return value
+    if isinstance(value, tuple):
+        return list(value)
+    from dask.base import tokenize
+
+    return f"{type(value).__name__}-{tokenize(value)[:8]}"  # such as a clusterer
+
+
+_SHARED = _options(MethodOptions)
+_OWN = {method: _options(options_of(method))[len(_SHARED) :] for method in METHODS}
+# The method of each option that only one reads.
+OWNERS = {option.name: method for method, own in _OWN.items() for option in own}
+OPTIONS = [*_SHARED, *chain.from_iterable(_OWN.values()), *_options(Settings)]
 # A finished run fixes the method, and which columns it reads.
-SCORE_OPTIONS = [
-    option
-    for option in (*fields(ReadOptions), *fields(RunOptions))
-    if option.name not in ("columns", "exclude")
-]
+SCORE_OPTIONS = [o for o in _options(Settings) if o.name not in ("columns", "exclude", "by")]
+
+
+def help_for(option: Field) -> str:
+    owner = f"{OWNERS[option.name]}: " if option.name in OWNERS else ""
+    return owner + option.metadata["help"] + f"  [default: {option.default}]" * bool(option.default)
 
 
 def flag(name: str) -> str:

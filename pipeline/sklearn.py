@@ -32,7 +32,7 @@ class OutsiftDetector(OutlierMixin, BaseEstimator):
         The share of the training rows to flag, or "auto" for the method's own cut-off.
     n_neighbors : int
         Lowered to fit a training set that is smaller.
-    scale : {"robust", "none"}
+    scale : {"auto", "robust", "none"}
     options : dict, optional
         Further options of `outsift.detect`, such as `{"clusters": 5}`.
 
@@ -54,7 +54,7 @@ class OutsiftDetector(OutlierMixin, BaseEstimator):
         *,
         contamination: float | str = 0.01,
         n_neighbors: int = 10,
-        scale: str = "robust",
+        scale: str = "auto",
         options: dict[str, Any] | None = None,
     ) -> None:
         self.method = method

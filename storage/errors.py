@@ -29,3 +29,11 @@ def reading(path: str) -> Iterator[None]:
     except Exception as error:  # Every codec and file system has exception types of its own.
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {path}: {reason}") from error
+
+
+class FailedCheckError(Exception):
+    """The `run` finished, with more rows flagged or unscored than `--fail-above` allows."""
+
+    def __init__(self, message: str, run: object = None) -> None:
+        super().__init__(message)
+        self.run = run

@@ -4,9 +4,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 import outsift
-from outsift.workers.methods import create
-from outsift.workers.methods.base import Searched
-from outsift.workers.options import MethodOptions
+from outsift.workers.methods import create, options_of
+from outsift.workers.methods.base import Sample, Searched
 
 
 def published(table, method, **options):
@@ -26,11 +25,10 @@ def brute_force(points, k, new=None):
 
 
 def fitted(found, name, **options):
-    """The fitted method, its candidates and its level."""
-    method = create(MethodOptions(method=name, k=found.distances.shape[1], **options))
-    method.learn(found, len(found.rows))
-    level = method.level(found, None)
-    candidates = found[method.weigh(found) > level]
-    described = method.describe(candidates, found, level)
-    method.fit({**described, "rows": candidates.rows}, len(candidates.rows), level)
-    return method, candidates, level
+    """The fitted method, its candidates and its threshold."""
+    method = create(options_of(name)(method=name, k=found.distances.shape[1], **options))
+    method.learn(Sample(found, 1.0, found.points, len(found.rows), False))
+    threshold = method.threshold(None)
+    candidates = found[method.weigh(found) > threshold]
+    method.fit({**method.describe(candidates, found), "rows": candidates.rows})
+    return method, candidates, threshold

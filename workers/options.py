@@ -1,20 +1,19 @@
-"""Options that the methods read. `outsift.settings` explains the metadata."""
+"""Options that every method reads. `outsift.settings` explains the metadata."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Self
 
-# Each is a module in `outsift.workers.methods`.
+# Each is a package in `outsift.workers.methods`. The first is the default.
 METHODS = ("multiscale", "knn", "residual", "odar", "upfc")
-
-
-def _upfc(help: str, **limits: Any) -> dict[str, Any]:
-    return {"help": f"upfc: {help}", "method": "upfc", **limits}
+USUAL_K = 10
 
 
 @dataclass(frozen=True, kw_only=True)
 class MethodOptions:
+    """A method with options of its own adds them in a subclass."""
+
     method: str = field(
-        default="multiscale", metadata={"help": "How rows are scored.", "choices": METHODS}
+        default=METHODS[0], metadata={"help": "How rows are scored.", "choices": METHODS}
     )
     top: int | None = field(
         default=None,
@@ -24,35 +23,68 @@ class MethodOptions:
         default=None,
         metadata={"help": "Flag this share of the rows, such as 0.01.", "above": 0, "below": 1},
     )
-    k: int = field(default=10, metadata={"help": "Neighbours of each row.", "min": 1, "max": 256})
+    k: int | None = field(
+        default=None,
+        metadata={
+            "help": f"Neighbours of each row.  [default: {USUAL_K}, or fewer in a tiny table]",
+            "min": 1,
+            "max": 256,
+        },
+    )
     paper: bool = field(
         default=False,
         metadata={"help": "The method as published: no scaling, DOM's grid, its own cut-off."},
     )
-    clusterer: Any = field(
-        default="kmeans",
+    scale: str | None = field(
+        default=None,
         metadata={
-            "help": "odar: how the ODAR space is split.",
-            "method": "odar",
-            "choices": ("kmeans", "dpc", "delta"),
-            "protocol": "fit_predict",
+            "help": "auto warps and decorrelates the columns; robust gives each one unit; none "
+            "suits columns that share a unit.  [default: auto, and none for point clouds]",
+            "choices": ("auto", "robust", "none"),
         },
     )
-    clusters: int | None = field(
-        default=None, metadata=_upfc("clusters.  [default: chosen from the data]", min=1, max=256)
+    filter: str | None = field(
+        default=None,
+        metadata={
+            "help": "adaptive loses nothing; dom is the published grid, which can; none scores "
+            "every row in full.  [default: adaptive]",
+            "choices": ("adaptive", "dom", "none"),
+        },
     )
-    approach: int = field(
-        default=2, metadata=_upfc("test the mean (1) or largest (2) typicality.", min=1, max=2)
-    )
-    alpha: float | None = field(
-        default=None, metadata=_upfc("flag at or below this typicality.", above=0, below=1)
-    )
-    m: float = field(default=2.0, metadata=_upfc("membership exponent.", above=1))
-    eta: float = field(default=2.0, metadata=_upfc("typicality exponent.", above=1))
-    a: float = field(default=1.0, metadata=_upfc("weight of membership.", above=0))
-    b: float = field(default=1.0, metadata=_upfc("weight of typicality.", above=0))
+    # It has no help, so it is no option: the input decides it.
+    point_cloud: bool = False
 
     @property
     def ranked(self) -> bool:
         """Whether the user, not the method, says how many rows are flagged."""
         return self.top is not None or self.share is not None
+
+    @property
+    def cut_offs(self) -> list[str]:
+        """The options, among those given, that each state a cut-off."""
+        return [name for name in ("top", "share") if getattr(self, name) is not None]
+
+    @property
+    def in_own_units(self) -> bool:
+        """Whether the columns go unscaled unless `scale` says otherwise."""
+        return self.paper or self.point_cloud
+
+    @property
+    def neighbours(self) -> int:
+        return self.k or USUAL_K
+
+    def for_input(self, point_cloud: bool) -> Self:
+        """With the defaults that depend on other options, or on the input, filled in."""
+        known = replace(self, point_cloud=point_cloud)
+        scale = self.scale or ("none" if known.in_own_units else "auto")
+        return replace(
+            known, scale=scale, filter=self.filter or ("dom" if self.paper else "adaptive")
+        )
+
+    def for_rows(self, rows: int) -> Self:
+        """With k settled for a table of this many rows."""
+        return replace(self, k=self.k or (USUAL_K if rows > USUAL_K else max((rows - 1) // 2, 1)))
+
+    def fewest_rows(self) -> int:
+        """Of a table that can be judged. Among fewer than three, none can stand out."""
+        return self.k + 1 if self.k else 3

@@ -1,7 +1,5 @@
-"""Runs stages one after another, each as a Dask graph of the tasks that are not yet done."""
+"""Runs stages one after another, and of each only the tasks that are not yet done."""
 
-import hashlib
-import json
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from outsift.engine.execution import Executor
+from outsift.engine.keys import token
 from outsift.engine.progress import Progress
 from outsift.engine.shuffle import ShuffleInput, ShufflePlan
 from outsift.engine.task import Result, Task
@@ -31,25 +30,21 @@ class Stage:
     def total(self, name: str) -> int:
         return sum(result.get(name, 0) for result in self.results)
 
+    def listed(self, name: str) -> list[Group]:
+        """The groups that the tasks stored inside their own, and named in their result."""
+        tasks = zip(self.outputs(), self.results, strict=True)
+        return [output / inner for output, result in tasks for inner in result[name]]
+
     def outputs(self) -> list[Group]:
         return [self.group / number for number in self.numbers]
 
 
-def token(*values: Any) -> str:
-    """A short name for these JSON values."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:12]
-
-
 class StageRunner:
-    def __init__(self, store: Store, executor: Executor, progress: Progress, key: str) -> None:
+    def __init__(self, store: Store, executor: Executor, progress: Progress, release: str) -> None:
         self.store, self.executor, self.progress = store, executor, progress
         self.records: dict[str, Result] = {}  # for each stage that the result rests on
-        self.key = self._key = key
         self.resumed = False
-
-    def depend_on(self, *values: Any) -> None:
-        """From here on, a stored stage is reused only if these values are the same too."""
-        self._key = token(self._key, *values)
+        self._release = release  # whose code does the work
 
     def stage(
         self,
@@ -57,10 +52,13 @@ class StageRunner:
         work: Callable[..., Result],
         arguments: Sequence[tuple] | Mapping[int, tuple],
     ) -> Stage:
-        """Call `work(task, *args)` for each entry of `arguments`, unless a past run did."""
-        self.depend_on(name)
-        group = self.store.stages / f"{name}-{self._key}"
+        """Call `work(task, *args)` for each entry of `arguments`, unless a past run did.
+
+        The stage's key is made from those arguments, which are all that a task knows. Earlier
+        stages' outputs appear in them under their own keys, so stale work is never picked up.
+        """
         numbered = arguments if isinstance(arguments, Mapping) else dict(enumerate(arguments))
+        group = self.store.stages / f"{name}-{token(self._release, work.__name__, numbered)}"
         if not numbered:
             return Stage(group, [], [])
         started, record = time.perf_counter(), group.attributes()
@@ -92,6 +90,11 @@ class StageRunner:
         }
         return stage
 
+    def single(self, name: str, work: Callable[..., Result], *args: Any) -> tuple[Group, Result]:
+        """A stage of one task: its output and its result."""
+        stage = self.stage(name, work, [args])
+        return stage.group / 0, stage.results[0]
+
     def compute(
         self, name: str, calls: Mapping[int, Callable[[], T]], done: int = 0
     ) -> dict[int, T]:
@@ -121,7 +124,7 @@ class StageRunner:
         """Run `flow`, and rebuild any stage whose stored output turns out to be damaged."""
         for _ in range(_REPAIRS):
             try:
-                self.records, self._key = {}, self.key
+                self.records = {}
                 return flow(self)
             except DamagedRunError as error:
                 damage = error

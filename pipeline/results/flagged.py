@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from outsift.storage.run.group import Group
-from outsift.workers.thresholds.fence import fence
 
 if TYPE_CHECKING:
     from outsift.run import Run
@@ -19,7 +18,7 @@ def pages(run: "Run") -> Iterator[Group]:
 
 
 def count_grouped(run: "Run") -> int:
-    return sum(int(np.count_nonzero(page.array("grouped"))) for page in pages(run))
+    return sum(int(np.count_nonzero(page.array("kind") == 1)) for page in pages(run))
 
 
 def highest(run: "Run", limit: int | None) -> Arrays:
@@ -55,20 +54,15 @@ def spread(run: "Run", most: int, *names: str) -> Arrays:
 
 def ordinary_points(run: "Run") -> np.ndarray:
     """The sampled rows that do not stand out themselves."""
-    summary, sample = run.summary, (run.result / "sample").load()
-    settings, evidence = summary["settings"], sample["evidence"]
-    own_rows = "reference" not in summary
-    if own_rows and not (settings["top"] or settings["share"] or settings["paper"]):
-        keep = evidence <= float(summary["frozen"]["level"])
-    else:
-        # The level says nothing here: --top can flag a part of a group and leave the rest.
-        keep = (evidence <= fence(evidence)) & (sample["score"] < (summary["cutoff"] or np.inf))
-    if own_rows and settings["paper"]:
-        for page in pages(run):
-            keep &= ~np.isin(sample["rows"], page.array("rows"))
-    if keep.mean() < 0.1:
-        keep = evidence <= np.median(evidence)
-    return sample["points"][keep]
+    sample = (run.result / "sample").load()
+    points = sample["numbers"][:, used(run)]
+    complete = np.isfinite(points).all(axis=1)
+    keep = complete & ~sample["outlier"]
+    return points[keep if keep.any() else complete]
+
+
+def used(run: "Run") -> np.ndarray:
+    return (run.result / "encoder").array("used")
 
 
 def _best(keys: Arrays, limit: int | None) -> Arrays:
@@ -78,13 +72,13 @@ def _best(keys: Arrays, limit: int | None) -> Arrays:
 
 
 def _no_evidence(run: "Run") -> Arrays:
-    points = np.zeros((0, len(run.summary["columns"])))
     return {
         "rows": np.zeros(0, np.int64),
         "score": np.zeros(0),
-        "grouped": np.zeros(0, bool),
-        "points": points,
-        "nearby": points,
+        "kind": np.zeros(0, np.uint8),
+        "numbers": np.zeros((0, len(run.summary["read_columns"]))),
+        "columns": np.zeros((0, 1), np.int64),
+        "usual": np.zeros((0, 1)),
         "neighbours": np.zeros((0, run.summary["settings"]["k"]), np.int64),
     }
 

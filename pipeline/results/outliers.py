@@ -9,9 +9,6 @@ from outsift.results import flagged, wording
 from outsift.results.originals import added_names, stored_records
 from outsift.run import Run
 from outsift.storage.readers import typed
-from outsift.storage.readers.convert import to_numpy
-from outsift.workers.explain.reasons import Ordinary, Reasons
-from outsift.workers.prepare.encoder import Encoder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,9 +20,9 @@ class Outliers:
     def __init__(self, run: Run, limit: int | None) -> None:
         self.id: str | None = run.summary["settings"]["id"]
         self.evidence = flagged.highest(run, limit)
-        self.kinds = ["group" if grouped else "isolated" for grouped in self.evidence["grouped"]]
+        self.kinds = ["group" if kind == 1 else "isolated" for kind in self.evidence["kind"]]
         self.records = _typed(stored_records(run, self.evidence["rows"]), self.id)
-        self.columns = _named(explain(run, self.evidence), run.summary["columns"], self.records)
+        self.columns = _named(self.evidence, run.summary["read_columns"])
 
     def frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -65,17 +62,9 @@ class Outliers:
         ]
 
 
-def explain(run: Run, evidence: flagged.Arrays) -> Reasons:
-    ordinary = Ordinary(flagged.ordinary_points(run), Encoder(**(run.result / "space").load()))
-    return ordinary.explain(evidence["points"], evidence["nearby"], evidence["grouped"])
-
-
-def _named(reasons: Reasons, names: list[str], records: pa.Table) -> list[list[dict[str, Any]]]:
-    # The pipeline clips values whose squares would overflow; a reason quotes the original.
-    for column in np.unique(reasons.columns[reasons.columns >= 0]):
-        if pa.types.is_floating((cells := records[names[column]]).type):
-            rows, places = np.nonzero(reasons.columns == column)
-            reasons.values[rows, places] = to_numpy(cells)[rows]
+def _named(evidence: flagged.Arrays, names: list[str]) -> list[list[dict[str, Any]]]:
+    values = np.take_along_axis(evidence["numbers"], evidence["columns"], axis=1)
+    reasons = evidence["columns"], values, evidence["usual"]
     return [
         [
             {"column": names[column], "value": value, "usual": usual}

@@ -1,4 +1,4 @@
-"""Pages: stored tables of searched rows, each small enough for one task."""
+"""Batches: stored tables of searched rows, each small enough for one task."""
 
 from dataclasses import dataclass
 
@@ -13,58 +13,59 @@ NOWHERE = -1
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A page whose rows have been searched in one tile only, or NOWHERE yet."""
+class OpenBatch:
+    """A batch whose neighbours may not be the nearest yet."""
 
-    page: Group
-    tile: int
-    bytes: int
+    group: Group
+    tile: int  # the one tile that its rows were searched in, or NOWHERE
+    bytes: int = 0
 
 
-def load(page: Group) -> Found:
-    return Found(**page.load())
+def load(batch: Group) -> Found:
+    return Found(**batch.load())
 
 
 class BatchWriter:
-    """Collects a task's searched rows, and stores a draft whenever there are enough.
+    """Collects a task's searched rows, and stores a batch whenever there are enough.
 
-    Rows whose neighbours are already exact skip the gather stage, if they fill a page.
+    Rows whose neighbours are final skip the halo stage, if they fill a batch or are all there is.
     """
 
-    def __init__(self, task: Task, size: int, keep_points: bool = True) -> None:
-        self._task, self._size, self._keep_points = task, size, keep_points
+    def __init__(self, task: Task, size: int, tile: int) -> None:
+        self._task, self._size, self._tile = task, size, tile
         self._open: list[Found] = []
-        self._exact: list[Found] = []
-        self._result: Result = {"drafts": [], "pages": [], "rows_out": 0}
-        self._tile = self._stored = 0
+        self._final: list[Found] = []
+        self._result: Result = {"open": [], "final": [], "rows_out": 0}
+        self._stored = 0
 
-    def add(self, tile: int, found: Found, exact: np.ndarray | None = None) -> None:
-        if tile != self._tile or _bytes(self._open) >= self._size:
-            self._store_draft()
-        self._tile = tile
+    def add(self, found: Found, final: np.ndarray) -> None:
         self._result["rows_out"] += len(found.rows)
-        self._open.append(found if exact is None else found.take(~exact))
-        self._exact += [] if exact is None else [found.take(exact)]
-        if _bytes(self._exact) >= self._size:
-            page = join(self._exact)
-            self._result["pages"].append(
-                self._store(page if self._keep_points else page.summed_up())
-            )
-            self._exact = []
+        self._open.append(found.take(~final))
+        self._final.append(found.take(final))
+        if _bytes(self._open) >= self._size:
+            self._store_open()
+        if _bytes(self._final) >= self._size:
+            self._store_final()
 
     def close(self) -> Result:
-        self._open += self._exact
-        self._store_draft()
+        if _bytes(self._open):
+            self._open += self._final
+            self._store_open()
+        elif _bytes(self._final):
+            self._store_final()
         return self._result
 
-    def _store_draft(self) -> None:
-        if size := _bytes(self._open):
-            self._result["drafts"].append((self._store(join(self._open)), self._tile, size))
+    def _store_open(self) -> None:
+        self._result["open"].append((self._store(self._open), self._tile, _bytes(self._open)))
         self._open = []
 
-    def _store(self, found: Found) -> int:
+    def _store_final(self) -> None:
+        self._result["final"].append(self._store(self._final))
+        self._final = []
+
+    def _store(self, tables: list[Found]) -> int:
         self._stored += 1
-        self._task.save(self._task.group / self._stored, found._asdict())
+        self._task.save(self._task.group / self._stored, join(tables)._asdict())
         return self._stored
 
 
@@ -72,26 +73,21 @@ def _bytes(tables: list[Found]) -> int:
     return sum(array.nbytes for table in tables for array in table)
 
 
-def exact_pages(stage: Stage) -> list[Group]:
-    tasks = zip(stage.outputs(), stage.results, strict=True)
-    return [output / name for output, result in tasks for name in result["pages"]]
-
-
-def drafts_by_task(stage: Stage) -> list[list[Draft]]:
+def open_by_task(stage: Stage) -> list[list[OpenBatch]]:
     return [
-        [Draft(output / name, tile, size) for name, tile, size in result["drafts"]]
+        [OpenBatch(output / name, tile, size) for name, tile, size in result["open"]]
         for output, result in zip(stage.outputs(), stage.results, strict=True)
     ]
 
 
-def bundled(stage: Stage, size: int) -> list[list[Draft]]:
-    """A stage's drafts in bundles of about `size` bytes, so that small ones share a task."""
-    bundles: list[list[Draft]] = []
+def bundled(stage: Stage, size: int) -> list[list[OpenBatch]]:
+    """A stage's open batches in bundles of about `size` bytes, so that small ones share a task."""
+    bundles: list[list[OpenBatch]] = []
     room = 0
-    for draft in (draft for drafts in drafts_by_task(stage) for draft in drafts):
-        if draft.bytes > room:
+    for batch in (batch for batches in open_by_task(stage) for batch in batches):
+        if batch.bytes > room:
             bundles.append([])
             room = size
-        bundles[-1].append(draft)
-        room -= draft.bytes
+        bundles[-1].append(batch)
+        room -= batch.bytes
     return bundles

@@ -1,64 +1,130 @@
-"""Learn: let the method study the sample, and set the level above which a row is a candidate."""
+"""Calibrate: let the method study the probes, then set the levels, cover and tiles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from outsift.engine.runner import StageRunner
 from outsift.engine.task import Result, Task
-from outsift.stages.batches import load
-from outsift.stages.index import Index
+from outsift.stages.dom import Dom
+from outsift.stages.fit import Encoding
+from outsift.stages.probe import Probed
 from outsift.storage.run.group import Group
-from outsift.workers import methods
-from outsift.workers.methods.base import Method
-from outsift.workers.neighbours.table import join
+from outsift.workers import calibration, methods
+from outsift.workers.calibration import Sampled
+from outsift.workers.filters import planning
+from outsift.workers.filters.cover import KEPT, Cover, Frame
+from outsift.workers.filters.estimates import Estimates
+from outsift.workers.filters.grid import Grid
+from outsift.workers.filters.planning import Demand, Levels
+from outsift.workers.methods.base import Method, Sample
 from outsift.workers.options import MethodOptions
-from outsift.workers.thresholds.top_n import level_for
+from outsift.workers.prepare.encoder import Encoder
+from outsift.workers.prepare.tiles import draw_tiles
 
 
 @dataclass(frozen=True)
 class Model:
     options: MethodOptions
+    encoding: Encoding
+    group: Group  # holds "ordinary" and "probes", and the groups "cover", "estimates" and "tiles"
     state: Group
-    level: float
-    sample: Group  # the sampled rows, with their exact scores as ordinary rows
+    levels: Levels
+    covered: bool  # whether there is a cover, if only for estimates
+    clears: bool  # whether it clears rows, which then stay out of the tiles
+    dom: Dom | None = None
+    divisor: float = 1.0  # of every score, if the table is a segment
+
+    def encoder(self) -> Encoder:
+        return self.encoding.encoder()
 
     def method(self) -> Method:
         return methods.create(self.options, self.state.load())
 
+    def cover(self) -> Cover:
+        return Cover(**(self.group / "cover").load())
+
+    def estimates(self) -> Estimates:
+        return Estimates(**(self.group / "estimates").load())
+
+    def measuring(self) -> "Model":
+        """The model under which every row gets its exact score, and none is a candidate."""
+        return replace(self, levels=Levels(np.inf, -np.inf))
+
 
 def run(
     runner: StageRunner,
-    index: Index,
-    probes: list[Group],
+    probed: Probed,
     options: MethodOptions,
-    wanted: int | None,
-    attempt: int,
-) -> Model:
-    """Each further `attempt` sets a lower level, to leave at least `wanted` candidates."""
-    stage = runner.stage("learn", _learn, [(index, probes, options, wanted, attempt)])
-    group = stage.group / 0
-    return Model(options, group / "state", float(stage.results[0]["level"]), group / "sample")
+    demand: Demand,
+    chunk_rows: int,
+    moments: tuple[float, float] | None,
+) -> tuple[Model, int]:
+    """The model, and the number of tiles. `moments` are for a method that needs them."""
+    asked = (probed, options, demand, chunk_rows, moments)
+    group, result = runner.single("calibrate", _calibrate, *asked)
+    levels = Levels(*map(float, result["levels"]))
+    cover = (result["covered"], result["clears"])
+    model = Model(options, probed.fitted.encoding, group, group / "state", levels, *cover)
+    return replace(model, divisor=result["divisor"]), result["tiles"]
 
 
-def _learn(
+def _calibrate(
     task: Task,
-    index: Index,
-    probes: list[Group],
+    probed: Probed,
     options: MethodOptions,
-    wanted: int | None,
-    attempt: int,
+    demand: Demand,
+    chunk_rows: int,
+    moments: tuple[float, float] | None,
 ) -> Result:
-    found = join([load(page) for page in probes])
-    found = found.take(np.argsort(found.rows))
-    sample, method = found.searched(index.plan.space()), methods.create(options)
-    method.learn(sample, index.rows)
-    near, far = method.near(sample.distances), method.far(sample.points)
-    evidence = method.evidence(near, far)
-    level = method.level(
-        sample, level_for(evidence, wanted, index.rows, attempt) if wanted else None
-    )
+    sampled, probes = probed.sampled(), probed.probes()
+    shrink = float(probed.shares[-1].array("shrink"))
+    method, sample = calibration.learn(sampled, probes, shrink, options)
+    if moments:
+        method.learn_moments(*moments)
+    levels = planning.levels(method, sample, demand)
     task.save(task.group / "state", method.state)
-    scores = {"score": method.ordinary(near, far), "evidence": evidence}
-    task.save(task.group / "sample", {"rows": found.rows, "points": found.points, **scores})
-    return {"level": repr(float(level)), "rows_in": len(found.rows)}  # JSON has no -inf
+    covered = not probed.dropping and planning.estimates(str(options.filter), sampled.total)
+    cover = _cover(task, probed, method, sample, probes.points, levels) if covered else None
+    # Until it has its moments, a method needs every row in the tiles.
+    clears = bool(cover and len(cover.witnesses)) and not method.needs_moments
+    return {
+        "ordinary": calibration.ordinary_numbers(sampled, method, sample),
+        "probes": probes.points,
+        "levels": list(map(repr, map(float, levels))),  # JSON has no infinity.
+        "divisor": planning.divisor(method),
+        "covered": covered,
+        "clears": clears,
+        "tiles": _tiles(task, sampled, cover if clears else None, method.k, chunk_rows),
+        "rows_in": len(probes.rows),
+    }
+
+
+def _cover(
+    task: Task, probed: Probed, method: Method, sample: Sample, probes: np.ndarray, levels: Levels
+) -> Cover:
+    frame, grid = Frame(**probed.part("frame")), Grid(**probed.part("grid"))
+    cover, estimates = planning.cover_for(
+        frame, grid, probed.witnesses(), method, sample, probes, levels
+    )
+    task.save(task.group / "cover", cover._asdict())
+    task.save(task.group / "estimates", estimates._asdict())
+    return cover
+
+
+def _tiles(task: Task, sampled: Sampled, cover: Cover | None, k: int, chunk_rows: int) -> int:
+    """Draw tiles for the rows that will be kept, from the sampled rows that are like them."""
+    points, rows = sampled.points, sampled.total
+    if cover:
+        some = sampled.for_tiles(chunk_rows)
+        kept = cover.locate(some, k)[1] >= KEPT
+        rows = round(kept.mean() * rows) + len(points)
+        # The sample itself is kept too, and counts for as much as it is of all that is.
+        points = np.concatenate([some[kept], some[:: max(sampled.total // len(points), 1)]])
+        # What is left would often fit one tile, and leave all but one core idle.
+        chunk_rows = min(chunk_rows, max(rows // 4, chunk_rows // 8))
+    else:
+        points = sampled.for_tiles(chunk_rows)
+    tiles = draw_tiles(points, sampled.encoder.weights, chunk_rows * len(points) / rows)
+    task.save(task.group / "tiles", tiles._asdict())
+    return tiles.size

@@ -1,61 +1,150 @@
-"""Filter: clear the ordinary rows of each tile, and search the rest inside it.
+"""Filter: clear what can be proved inside each tile, and search the rest there.
 
-Every row's score so far goes to the write stage. Possible candidates are gathered.
+A score that is exact already goes to the write stage. Other searched rows go on in batches.
 """
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from outsift.engine.runner import Stage, StageRunner
 from outsift.engine.shuffle import ShuffleInput, ShufflePlan
 from outsift.engine.task import Result, Task
-from outsift.stages import halo
-from outsift.stages.batches import BatchWriter, bundled, exact_pages
+from outsift.stages import rim
+from outsift.stages.batches import BatchWriter, bundled, load
 from outsift.stages.calibrate import Model
-from outsift.stages.dom import Dom
+from outsift.stages.halo import Asking
 from outsift.stages.index import Index
+from outsift.stages.rim import Reference
 from outsift.storage.run.group import Group
-from outsift.storage.run.store import CLEARED, SCORED
+from outsift.workers.filters.adaptive import clear
 from outsift.workers.filters.screening import Screen
+from outsift.workers.kernels.simd import PACKET
+from outsift.workers.kernels.sort import group
+from outsift.workers.neighbours.search import locate
+from outsift.workers.thresholds import moments
+
+# Rows, their points, and their places in a tile's cell order.
+Queries = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def run(
-    runner: StageRunner, index: Index, model: Model, adaptive: bool, dom: Dom | None
-) -> tuple[list[Group], list[ShuffleInput]]:
-    """The gathered pages of possible candidates, and the scores on their way to each chunk."""
-    route = index.plan.route(index.plan.tile_count, index.plan.chunks)
-    arguments = [(index, model, adaptive, dom, route)] * index.plan.tile_count
-    stage = runner.stage("filter", _filter, arguments)
-    return gathered(runner, index, model, stage, new=False), runner.deliver("filter", stage, route)
+@dataclass(frozen=True)
+class Filtered:
+    batches: list[Group]  # of rows that may be candidates, with exact neighbours
+    scores: list[ShuffleInput]  # for each chunk of the result
 
 
-def gathered(
-    runner: StageRunner, index: Index, model: Model, stage: Stage, new: bool
+def run(runner: StageRunner, asking: Asking, reference: Reference) -> Filtered:
+    index = reference.index
+    plan = asking.layout.to_chunks(index.size)
+    stage = runner.stage("filter", _filter, [(asking, reference.model, index, plan)] * index.size)
+    return Filtered(
+        _batches(runner, asking, reference, stage), runner.deliver("filter", stage, plan)
+    )
+
+
+def run_on_new_rows(
+    runner: StageRunner, asking: Asking, reference: Reference, inputs: list[ShuffleInput]
+) -> Filtered:
+    size = asking.layout.chunk_rows
+    shares = [(tile, share) for tile, rows in enumerate(inputs) for share in rows.split(size)]
+    plan = asking.layout.to_chunks(len(shares))
+    arguments = [(asking, reference.model, reference.index, plan, *share) for share in shares]
+    stage = runner.stage("filter", _filter_new, arguments)
+    return Filtered(
+        _batches(runner, asking, reference, stage), runner.deliver("filter", stage, plan)
+    )
+
+
+def measure(runner: StageRunner, asking: Asking, reference: Reference) -> tuple[float, float]:
+    """The mean and the standard deviation of all rows' exact scores."""
+    index, model = reference.index, reference.model.measuring()
+    stage = runner.stage("measure", _filter, [(asking, model, index, None)] * index.size)
+    batches = _batches(runner, asking, replace(reference, model=model), stage)
+    rest = runner.stage("measure-sum", _sum, [(model, batch) for batch in batches])
+    return moments.moments(moments.added(r["sums"] for r in stage.results + rest.results))
+
+
+def _batches(
+    runner: StageRunner, asking: Asking, reference: Reference, stage: Stage
 ) -> list[Group]:
-    drafts = bundled(stage, index.plan.page_bytes)
-    return exact_pages(stage) + halo.run(runner, "gather", index, drafts, model.options.k, new)
+    bundles = bundled(stage, asking.layout.batch_bytes)
+    return stage.listed("final") + rim.complete(runner, "halo", asking, reference, bundles)
 
 
-def screen_for(index: Index, model: Model, tile: int) -> Screen:
-    plan = index.plan
-    return Screen(index.cells(tile), tile, plan.tiles(), plan.space(), model.method(), model.level)
+def _screen(asking: Asking, model: Model, index: Index, tile: int) -> Screen:
+    cells, tiles = index.cells(tile, asking.encoding.dtype), index.tiles()
+    return Screen(cells, tile, tiles, model.clears, model.encoder(), model.method(), model.levels)
 
 
 def _filter(
-    task: Task, index: Index, model: Model, adaptive: bool, dom: Dom | None, route: ShufflePlan
+    task: Task, asking: Asking, model: Model, index: Index, plan: ShufflePlan | None
 ) -> Result:
-    plan, screen = index.plan, screen_for(index, model, task.number)
-    cells, pager = screen.cells, BatchWriter(task, plan.page_bytes, screen.method.follows)
-    scores = np.zeros(len(cells.rows), plan.dtype if adaptive else np.float64)
-    cleared = screen.estimate(scores, adaptive) if adaptive or dom else np.zeros(len(scores), bool)
-    if dom:
-        cleared = dom.grid().drops(cells.columns.T[: len(scores)])
-    remaining, step = np.flatnonzero(~cleared), plan.batch_rows(model.options.k)
-    for start in range(0, len(remaining), step):
-        places = remaining[start : start + step]
-        scores[places], found, exact = screen.settle(
-            cells.rows[places], cells.points(places), places, not adaptive
-        )
-        pager.add(task.number, found, exact)
-    status = {} if adaptive else {"status": np.where(cleared, np.uint8(CLEARED), np.uint8(SCORED))}
-    task.writer(route).send(cells.rows // plan.chunk_rows, rows=cells.rows, score=scores, **status)
-    return {**pager.close(), "rows_in": len(scores), "searched": len(remaining)}
+    screen = _screen(asking, model, index, task.number)
+    cells, level = screen.cells, model.levels.exact
+    cleared = np.zeros(len(cells.rows), bool)
+    if level > -np.inf:
+        cleared = clear(cells, screen.encoder, screen.method, level)
+    elif model.dom and plan and not model.options.paper:
+        cleared = model.dom.grid().drops(cells.columns.T[: len(cleared)])
+    remaining = np.flatnonzero(~cleared)
+    steps = (remaining[some] for some in _steps(asking, len(remaining)))
+    queries = ((cells.rows[places], cells.points(places), places) for places in steps)
+    return {**_search(task, asking, model, screen, queries, plan), "rows_in": len(cleared)}
+
+
+def _filter_new(
+    task: Task,
+    asking: Asking,
+    model: Model,
+    index: Index,
+    plan: ShufflePlan,
+    tile: int,
+    incoming: ShuffleInput,
+) -> Result:
+    screen = _screen(asking, model, index, tile)
+
+    def queries() -> Iterator[Queries]:
+        for batch in task.read(incoming, asking.layout.buffer):
+            # In cell order, the rows that are searched together lie close together.
+            homes = locate(screen.cells, batch["points"]).astype(np.uint32)
+            packets = len(screen.cells.rows) // PACKET + 1
+            _, ordered = group(homes // PACKET, packets, [batch["rows"], batch["points"], homes])
+            for some in _steps(asking, len(homes)):
+                yield ordered[0][some], ordered[1][some], ordered[2][some]
+
+    result = _search(task, asking, model, screen, queries(), plan)
+    return {**result, "rows_in": result["searched"]}
+
+
+def _steps(asking: Asking, count: int) -> Iterator[slice]:
+    step = asking.layout.batch_rows(asking.k, asking.with_points)
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def _search(
+    task: Task,
+    asking: Asking,
+    model: Model,
+    screen: Screen,
+    queries: Iterable[Queries],
+    plan: ShufflePlan | None,
+) -> Result:
+    """Without a `plan`, exact scores are only summed."""
+    batches = BatchWriter(task, asking.layout.batch_bytes, screen.tile)
+    writer, sums, searched = task.writer(plan) if plan else None, [], 0
+    for asked in queries:
+        rows, scores, found, final = screen.search(*asked, new=asking.new)
+        batches.add(found, final)
+        searched += len(asked[0])
+        if writer:
+            writer.send(rows // asking.layout.chunk_rows, rows=rows, score=scores / model.divisor)
+        else:
+            sums.append(moments.sums(scores))
+    return {**batches.close(), "searched": searched, "sums": moments.added(sums)}
+
+
+def _sum(task: Task, model: Model, batch: Group) -> Result:
+    found = load(batch).searched(model.encoder())
+    return {"sums": moments.sums(model.method().weigh(found)), "rows_in": len(found.rows)}

@@ -5,84 +5,75 @@ from functools import partial, reduce
 
 import numpy as np
 
-from outsift.engine.runner import Stage, StageRunner
+from outsift.engine.runner import StageRunner
 from outsift.engine.shuffle import ShuffleInput, ShufflePlan
 from outsift.engine.task import Result, Task
-from outsift.stages.batches import load
-from outsift.stages.calibrate import Model
-from outsift.stages.expand import Chain
-from outsift.stages.plan import Plan
+from outsift.stages.layout import Layout
 from outsift.storage.run.group import Group
-from outsift.workers.thresholds.top_n import Threshold
+from outsift.workers.thresholds.top_n import TopN
 
 
 @dataclass(frozen=True)
 class Flags:
-    verdicts: list[ShuffleInput]
+    verdicts: list[ShuffleInput]  # for each chunk of the result
+    candidates: int
     count: int
     cutoff: float | None  # the lowest score of a flagged row
-    pages: list[int]  # of evidence
+    batches: list[int]  # of evidence, in the result
 
 
-def highest(runner: StageRunner, scored: Stage, wanted: int) -> Threshold:
-    """The threshold that admits exactly the `wanted` highest candidates."""
-    threshold, pages = Threshold(wanted), scored.outputs()
-    tasks = min(len(pages), 4 * runner.executor.resources.threads, 256)
-    while threshold.wanted:
-        calls = {n: partial(_histogram, pages[n::tasks], threshold) for n in range(tasks)}
-        threshold = threshold.narrowed(np.sum(list(runner.compute("rank", calls).values()), axis=0))
-    return threshold
+def highest(runner: StageRunner, batches: list[Group], wanted: int) -> TopN:
+    """The line that admits exactly the `wanted` highest candidates, or all if there are fewer."""
+    top, tasks = (
+        TopN(wanted if batches else 0),
+        min(len(batches), 4 * runner.executor.resources.threads, 256),
+    )
+    while top.wanted:
+        calls = {n: partial(_histogram, batches[n::tasks], top) for n in range(tasks)}
+        top = top.narrowed(np.sum(list(runner.compute("rank", calls).values()), axis=0))
+    return top
+
+
+def lowest(runner: StageRunner, batches: list[Group], wanted: int) -> float:
+    """The lowest score among the `wanted` highest candidates."""
+    top = highest(runner, batches, wanted)
+    calls = {n: partial(_lowest, batch, top) for n, batch in enumerate(batches)}
+    return min(runner.compute("rank", calls).values(), default=np.inf)
 
 
 def run(
-    runner: StageRunner,
-    plan: Plan,
-    model: Model,
-    chains: list[Chain],
-    scored: Stage,
-    threshold: Threshold | None,
-    result: Group,
+    runner: StageRunner, layout: Layout, batches: list[Group], top: TopN | None, result: Group
 ) -> Flags:
-    """Without a `threshold`, the method's own verdicts stand."""
-    route = plan.route(len(chains), plan.chunks)
-    pages = zip(chains, scored.outputs(), strict=True)
-    stage = runner.stage(
-        "flag", _flag, [(plan, model, *p, threshold, route, result) for p in pages]
-    )
+    """Without a line at the `top`, the method's own verdicts stand."""
+    plan = layout.to_chunks(len(batches))
+    stage = runner.stage("flag", _flag, [(layout, batch, top, plan, result) for batch in batches])
     lowest = {n: done["lowest"] for n, done in enumerate(stage.results) if done["rows_out"]}
-    verdicts, cutoff = runner.deliver("flag", stage, route), min(lowest.values(), default=None)
-    return Flags(verdicts, stage.total("rows_out"), cutoff, list(lowest))
+    verdicts, cutoff = runner.deliver("flag", stage, plan), min(lowest.values(), default=None)
+    return Flags(verdicts, stage.total("rows_in"), stage.total("rows_out"), cutoff, list(lowest))
 
 
-def _histogram(pages: list[Group], threshold: Threshold) -> np.ndarray:
-    loaded = (page.load("rows", "score", "candidate").values() for page in pages)
-    return reduce(np.add, (threshold.histogram(score[c], rows[c]) for rows, score, c in loaded))
+def _histogram(batches: list[Group], top: TopN) -> np.ndarray:
+    loaded = (batch.load("rows", "score", "candidate").values() for batch in batches)
+    return reduce(np.add, (top.histogram(score[c], rows[c]) for rows, score, c in loaded))
+
+
+def _lowest(batch: Group, top: TopN) -> float:
+    rows, score, candidate = batch.load("rows", "score", "candidate").values()
+    return float(score[candidate & top.admits(score, rows)].min(initial=np.inf))
 
 
 def _flag(
-    task: Task,
-    plan: Plan,
-    model: Model,
-    chain: Chain,
-    scored: Group,
-    threshold: Threshold | None,
-    route: ShufflePlan,
-    result: Group,
+    task: Task, layout: Layout, batch: Group, top: TopN | None, plan: ShufflePlan, result: Group
 ) -> Result:
-    rows, score, candidate, flagged = scored.load("rows", "score", "candidate", "flagged").values()
-    if threshold:
-        flagged = candidate & threshold.admits(score, rows)
-    task.writer(route).send(rows // plan.chunk_rows, rows=rows, score=score, outlier=flagged)
+    rows, score, candidate, flagged = batch.load("rows", "score", "candidate", "flagged").values()
+    if top:
+        flagged = candidate & top.admits(score, rows)
+    task.writer(plan).send(rows // layout.chunk_rows, rows=rows, score=score, outlier=flagged)
+    counts = {"rows_in": int(candidate.sum()), "rows_out": int(flagged.sum())}
     if not flagged.any():
-        return {"rows_in": len(rows), "rows_out": 0}
-    found = load(chain.pages[0]).take(flagged)
-    evidence = {
-        "rows": found.rows,
-        "score": score[flagged],
-        "grouped": model.method().grouped(found.searched(plan.space(), chain.new)),
-        "points": found.points,
-        "neighbours": found.neighbours,
-        "nearby": found.summed_up().nearby[:, 0],
-    }
+        return counts
+    evidence = (batch / "evidence").load()
+    if top:
+        evidence = {name: array[flagged[candidate]] for name, array in evidence.items()}
     task.save(result / "flagged" / task.number, evidence)
-    return {"rows_in": len(rows), "rows_out": len(found.rows), "lowest": score[flagged].min()}
+    return {**counts, "lowest": score[flagged].min()}

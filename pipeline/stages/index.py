@@ -1,4 +1,4 @@
-"""Grid: sort each tile's rows into small, boxed cells."""
+"""Index: sort each tile's rows into a k-d tree of small, boxed cells."""
 
 from dataclasses import dataclass
 
@@ -7,30 +7,36 @@ import numpy as np
 from outsift.engine.runner import StageRunner
 from outsift.engine.shuffle import ShuffleInput
 from outsift.engine.task import Result, Task
-from outsift.stages.plan import Plan
+from outsift.stages.fit import Encoding
 from outsift.storage.run.group import Group
 from outsift.workers.neighbours.tree import Cells, build
+from outsift.workers.prepare.tiles import Tiles
 
 
 @dataclass(frozen=True)
 class Index:
-    """All the rows that can be someone's neighbour."""
-
-    plan: Plan
+    borders: Group
     group: Group
-    rows: int
+    size: int  # tiles
 
-    def cells(self, tile: int) -> Cells:
-        return Cells(**(self.group / tile).load()).widened(np.dtype(self.plan.dtype))
+    def tiles(self) -> Tiles:
+        return Tiles(**self.borders.load())
+
+    def cells(self, tile: int, dtype: str) -> Cells:
+        """In a type that also holds queries of `dtype`."""
+        return Cells(**(self.group / tile).load()).widened(np.dtype(dtype))
 
 
-def run(runner: StageRunner, plan: Plan, inputs: list[ShuffleInput]) -> Index:
-    stage = runner.stage("grid", _grid, [(plan, incoming) for incoming in inputs])
-    return Index(plan, stage.group, stage.total("rows_out"))
+def run(
+    runner: StageRunner, name: str, encoding: Encoding, borders: Group, inputs: list[ShuffleInput]
+) -> Index:
+    stage = runner.stage(name, _index, [(encoding, incoming) for incoming in inputs])
+    return Index(borders, stage.group, len(inputs))
 
 
-def _grid(task: Task, plan: Plan, incoming: ShuffleInput) -> Result:
+def _index(task: Task, encoding: Encoding, incoming: ShuffleInput) -> Result:
+    weights = encoding.encoder().weights
     pieces = [(fragment["points"], fragment["rows"]) for fragment in task.read(incoming)]
-    none: tuple = (np.zeros((0, plan.used), plan.dtype), np.zeros(0, plan.row_type))
-    cells = build(pieces or [none], plan.space().weights)
+    none: tuple = (np.zeros((0, len(weights)), encoding.dtype), np.zeros(0, np.uint32))
+    cells = build(pieces or [none], weights)
     return {**cells._asdict(), "rows_in": len(cells.rows), "rows_out": len(cells.rows)}

@@ -5,61 +5,104 @@ import numpy as np
 from outsift.engine.runner import Stage, StageRunner
 from outsift.engine.task import Result, Task
 from outsift.stages.calibrate import Model
-from outsift.stages.plan import Plan
-from outsift.stages.read import Input
-from outsift.storage.readers import Part
-from outsift.storage.run.group import Group
+from outsift.stages.fit import Fitted
+from outsift.stages.layout import Layout
+from outsift.stages.read import Input, Stretch
+from outsift.stages.scan import Table
+from outsift.storage.readers.convert import to_arrow
+from outsift.storage.run.group import Group, read_each
 from outsift.storage.run.records import pack
-from outsift.storage.run.store import result_chunk
+from outsift.storage.run.store import RESULT, result_chunk
+from outsift.workers.prepare.sampling import shown_size, spaced
+
+_EXAMPLE_VALUES = 40_000  # of rows that are kept whole, to show what the unscored columns hold
 
 
-def values(
-    runner: StageRunner, table: Input, plan: Plan, written: Stage, result: Group
-) -> list[list]:
-    """Copy the flagged rows' original values. Returns each stored page's name and first row."""
-    flagged = np.cumsum([0, *(chunk["rows_out"] for chunk in written.results)])
-    arguments = {}
-    for n, part in enumerate(table.parts):
-        start, stop = table.starts[n : n + 2]
-        # The first part is read in any case, to know the columns' types.
-        if n == 0 or flagged[-(-stop // plan.chunk_rows)] > flagged[start // plan.chunk_rows]:
-            arguments[n] = (plan, part, start, stop, result)
-    return [
-        page
-        for done in runner.stage("values", _values, arguments).results
-        for page in done["pages"]
+def shown_rows(table: Table) -> np.ndarray:
+    """The sampled rows that stand for the table in pictures and comparisons."""
+    return spaced(table.sampled, table.rows)[
+        spaced(shown_size(table.layout.columns), table.sampled)
     ]
 
 
-def model(runner: StageRunner, plan: Plan, fitted: Model, result: Group) -> Result:
-    """Store the frozen model. Returns what the summary says of it."""
-    return runner.stage("model", _model, [(plan, fitted, result)]).results[0]
+def values(
+    runner: StageRunner, source: Input, written: Stage, examples: np.ndarray, result: Group
+) -> dict[str, list[list]]:
+    """Copy the original values of the flagged rows, and of the `examples`.
+
+    Returns the name and first row of each batch in the groups "values" and "examples".
+    """
+    flagged = np.cumsum([0, *(chunk["rows_out"] for chunk in written.results)])
+    layout, arguments = source.layout, {}
+    for n, stretch in enumerate(source.stretches):
+        start, stop = source.starts[n : n + 2]
+        own = examples[slice(*np.searchsorted(examples, [start, stop]))]
+        any_flagged = flagged[-(-stop // layout.chunk_rows)] > flagged[start // layout.chunk_rows]
+        # The first part is read in any case, to know the columns' types.
+        if n == 0 or any_flagged or len(own):
+            arguments[n] = (layout, stretch, start, stop, own, result)
+    done = runner.stage("values", _values, arguments).results
+    return {name: [batch for r in done for batch in r[name]] for name in ("values", "examples")}
 
 
-def _values(task: Task, plan: Plan, part: Part, start: int, stop: int, result: Group) -> Result:
-    found = [np.zeros(0, np.int64)]
-    for chunk in range(start // plan.chunk_rows, -(-stop // plan.chunk_rows)):
-        outlier = result_chunk(result, "outlier", chunk)
-        found.append(np.flatnonzero(outlier) + chunk * plan.chunk_rows)
-    rows = np.concatenate(found)
-    rows, done = rows[(rows >= start) & (rows < stop)], 0
-    pages: list[list] = []
-    for table in part.take(rows - start):
-        name, held = f"{task.number}-{len(pages)}", rows[done : done + len(table)]
-        task.save(result / "values" / name, {"rows": held, "arrow": pack(table)})
-        pages.append([name, int(held[0]) if len(held) else start])
-        done += len(table)
-    return {"pages": pages, "rows_in": stop - start, "rows_out": len(rows)}
+def example_rows(shown: np.ndarray, columns: int) -> np.ndarray:
+    return shown[spaced(min(max(_EXAMPLE_VALUES // columns, 500), 4000), len(shown))]
 
 
-def _model(task: Task, plan: Plan, fitted: Model, result: Group) -> Result:
-    method, space = fitted.method(), plan.space()
-    outputs = {name: np.asarray(array) for name, array in method.outputs().items()}
+def model(
+    runner: StageRunner, fitted: Fitted, learnt: Model | None, written: Stage, result: Group
+) -> Result:
+    """Store the encoder, the method's outputs and the shown rows. Returns facts for the summary."""
+    return runner.single("keep", _keep, fitted, learnt, written.outputs(), result)[1]
+
+
+def _values(
+    task: Task,
+    layout: Layout,
+    stretch: Stretch,
+    start: int,
+    stop: int,
+    examples: np.ndarray,
+    result: Group,
+) -> Result:
+    chunks = range(start // layout.chunk_rows, -(-stop // layout.chunk_rows))
+    found = [
+        np.flatnonzero(result_chunk(result, "outlier", c)) + c * layout.chunk_rows for c in chunks
+    ]
+    flagged = np.concatenate([np.zeros(0, np.int64), *found])
+    flagged = flagged[(flagged >= start) & (flagged < stop)]
+    rows = np.union1d(flagged, examples)
+    stored: dict[str, list] = {"values": [], "examples": []}
+    for table in stretch.part.take(rows - start):
+        held, rows = rows[: len(table)], rows[len(table) :]
+        for name, wanted in (("values", flagged), ("examples", examples)):
+            chosen = np.isin(held, wanted)
+            # An empty batch is kept only where nothing else would show the columns' types.
+            if chosen.any() or (
+                name == "values" and not (task.number or len(flagged) or stored[name])
+            ):
+                batch = f"{task.number}-{len(stored[name])}"
+                arrow = pack(
+                    table if chosen.all() else table.take(to_arrow(np.flatnonzero(chosen)))
+                )
+                task.save(result / name / batch, {"rows": held[chosen], "arrow": arrow})
+                stored[name].append([batch, int(held[chosen][0]) if chosen.any() else start])
+    return {**stored, "rows_in": stop - start, "rows_out": len(flagged)}
+
+
+def _keep(
+    task: Task, fitted: Fitted, learnt: Model | None, written: list[Group], result: Group
+) -> Result:
+    encoder, method = fitted.encoding.encoder(), learnt.method() if learnt else None
+    outputs = {name: np.asarray(a) for name, a in method.outputs().items()} if method else {}
     if "centres" in outputs:
-        outputs["centres"] = space.unscaled(outputs["centres"])
-    parts = {"space": space._asdict(), "sample": fitted.sample.load(), "method": outputs}
-    for name, arrays in parts.items():
+        outputs["centres"] = encoder.decode(outputs["centres"])
+    columns, rows = fitted.sample.load("columns", "rows").values()
+    places, chunks = spaced(shown_size(len(columns)), len(rows)), read_each(Group.load, written)
+    sample = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in RESULT}
+    sample.update(rows=rows[places], numbers=columns[:, places].T)
+    for name, arrays in {"encoder": encoder.state, "sample": sample, "method": outputs}.items():
         task.save(result / name, arrays)
-    for group in (result / "flagged", result / "values", result):
+    for group in (result / "flagged", result / "values", result / "examples", result):
         group.commit()
-    return {"method": method.facts(), "used": space.used.tolist()}
+    return {"method": method.facts() if method else {}, "used": encoder.used.tolist()}

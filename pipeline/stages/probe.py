@@ -1,28 +1,69 @@
-"""Probe: find the exact neighbours of a sample of the rows, to learn what is usual."""
+"""Probe: search the sample, for the probes' neighbours and the cover's witnesses."""
 
-from outsift.budget import probe_count
+from dataclasses import dataclass
+
+import numpy as np
+
 from outsift.engine.runner import StageRunner
 from outsift.engine.task import Result, Task
-from outsift.stages import halo
-from outsift.stages.batches import BatchWriter, bundled
-from outsift.stages.index import Index
+from outsift.stages.dom import Dom
+from outsift.stages.fit import Fitted
 from outsift.storage.run.group import Group
-from outsift.workers.neighbours.search import search
-from outsift.workers.neighbours.table import look_up
-from outsift.workers.prepare.sampling import sample
+from outsift.workers.calibration import Sampled
+from outsift.workers.filters import cover, planning
+from outsift.workers.filters.cover import Frame
+from outsift.workers.neighbours.table import Found, join
+
+# From this many sampled values on, the searches are worth sharing between two tasks.
+_SHARED_VALUES = 2**16
 
 
-def run(runner: StageRunner, index: Index, k: int) -> list[Group]:
-    runner.depend_on(k)
-    stage = runner.stage("probe", _probe, [(index, k)] * index.plan.tile_count)
-    return halo.run(runner, "probe", index, bundled(stage, index.plan.page_bytes), k)
+@dataclass(frozen=True)
+class Probed:
+    fitted: Fitted
+    rows: int  # of the table
+    dropping: Dom | None  # whose dense cells' rows are no one's neighbours
+    shares: tuple[Group, ...] = ()
+
+    def sampled(self) -> Sampled:
+        columns, rows = self.fitted.sample.load("columns", "rows").values()
+        drops = self.dropping.grid().drops if self.dropping else None
+        return Sampled.of(self.fitted.encoding.encoder(), columns.T, rows, self.rows, drops)
+
+    def probes(self) -> Found:
+        return join([Found(**(share / "probes").load()) for share in self.shares])
+
+    def witnesses(self) -> np.ndarray:
+        """(c, w, d) points."""
+        return np.concatenate([share.array("witnesses") for share in self.shares])
+
+    def part(self, name: str) -> dict[str, np.ndarray]:
+        return (self.shares[0] / name).load()
 
 
-def _probe(task: Task, index: Index, k: int) -> Result:
-    plan, cells = index.plan, index.cells(task.number)
-    places = sample(cells.rows, probe_count(index.rows, plan.used), index.rows)
-    pager = BatchWriter(task, plan.page_bytes)
-    rows, points = cells.rows[places], cells.points(places)
-    found = search(cells, plan.space().weights, points, rows, k)
-    pager.add(task.number, look_up(cells, rows, points, *found, with_points=False))
-    return {**pager.close(), "rows_in": len(cells.rows)}
+def run(runner: StageRunner, asked: Probed, columns: int, k: int, filter: str) -> Probed:
+    count = 2 if asked.fitted.searched * columns >= _SHARED_VALUES else 1
+    stage = runner.stage("probe", _probe, [(asked, k, filter, count)] * count)
+    return Probed(asked.fitted, asked.rows, asked.dropping, tuple(stage.outputs()))
+
+
+def _probe(task: Task, asked: Probed, k: int, filter: str, count: int) -> Result:
+    sampled = asked.sampled()
+    places = np.array_split(sampled.probes(), count)[task.number]
+    task.save(task.group / "probes", sampled.search(places, k)._asdict())
+    result: Result = {"rows_in": len(sampled.rows), "rows_out": len(places)}
+    if task.number == count - 1:
+        result["shrink"] = np.array(sampled.shrink())
+    if asked.dropping or not planning.estimates(filter, sampled.total):
+        return result
+    frame = Frame.around(sampled.encoder, sampled.points)
+    grid = cover.grid_for(frame, sampled.points, k)
+    if task.number == 0:
+        task.save(task.group / "frame", frame._asdict())
+        task.save(task.group / "grid", grid._asdict())
+    proves = planning.may_prove(filter, len(sampled.rows), sampled.total, k)
+    centres = frame.points(np.array_split(grid.centres, count)[task.number])
+    return {
+        **result,
+        "witnesses": sampled.nearest(centres, cover.witness_count(k) if proves else k + 1),
+    }

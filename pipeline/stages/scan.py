@@ -1,80 +1,89 @@
-"""Scan: find the rows that cannot be scored and each column's extremes, and draw a sample."""
+"""Scan: store each block's numbers, find each column's gaps and extremes, and draw the sample.
 
-from dataclasses import dataclass
+Later stages read the stored numbers, and so does `outsift score`, which needs no input.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
-from outsift.budget import sample_size
-from outsift.engine.runner import Stage, StageRunner
+from outsift.engine.runner import StageRunner
 from outsift.engine.task import Result, Task
-from outsift.stages.read import Block, Input
-from outsift.storage.errors import InputError
-from outsift.workers.prepare.sampling import sample
+from outsift.stages.layout import Layout
+from outsift.stages.read import Block, Stretch
+from outsift.storage.run.group import Group, read_each
+from outsift.workers.prepare.encoder import Columns
+from outsift.workers.prepare.sampling import spaced
 from outsift.workers.prepare.validation import check
-
-_PER_TILE = 256  # sampled rows; tile sizes then come within about 10% of the plan
-_MOST_SAMPLED = 8_000_000  # values
 
 
 @dataclass(frozen=True)
-class Scan:
-    stage: Stage
-    input: Input
-    missing: dict[str, int]  # by column
+class Table:
+    """The rows that are judged together: the whole input, or one large segment."""
+
+    layout: Layout
+    blocks: list[Block]  # all stored
+    scans: list[Group]  # for each block
+    sampled: int  # the size of the sample
+    single: bool  # whether float32 holds every value
+    vectors: Sequence[Sequence[int]]
+    gaps: dict[int, int]  # by column
+    incomplete: int  # rows with a gap
+    empty: int  # rows with nothing but gaps
 
     @property
-    def complete(self) -> int:
-        return self.stage.total("rows_out")
+    def rows(self) -> int:
+        return sum(block.size for block in self.blocks)
 
-    @property
-    def single(self) -> bool:
-        """Whether float32 holds every value."""
-        return all(result["dtype"] == "float32" for result in self.stage.results)
+    def columns(self) -> Columns:
+        low, high = np.stack(read_each(lambda scan: scan.array("extremes"), self.scans), axis=1)
+        return Columns(low.min(axis=0), high.max(axis=0), self.single, self.vectors)
 
-
-def run(runner: StageRunner, table: Input) -> Scan:
-    columns = len(table.columns)
-    for_tiles = min(_PER_TILE * table.rows // table.chunk_rows, _MOST_SAMPLED // columns)
-    size = max(scaling_sample(columns), for_tiles)
-    stage = runner.stage("scan", _scan, [(block, size, table.rows) for block in table.blocks])
-    missing: dict[str, int] = {}
-    for result in stage.results:
-        for column, count in result["missing"]:
-            missing[table.columns[column]] = missing.get(table.columns[column], 0) + count
-    return Scan(stage, table, missing)
+    def sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sampled rows' numbers, and their row numbers."""
+        parts = read_each(lambda scan: scan.load("sample", "sample_rows"), self.scans)
+        columns = np.concatenate([part["sample"] for part in parts], axis=1)
+        return columns.T, np.concatenate([part["sample_rows"] for part in parts])
 
 
-def scaling_sample(columns: int) -> int:
-    return 2 * sample_size(columns)
+def run(
+    runner: StageRunner,
+    layout: Layout,
+    blocks: list[Block],
+    sampled: int,
+    vectors: Sequence[Sequence[int]],
+) -> Table:
+    total = sum(block.size for block in blocks)
+    sampled = min(sampled, total)
+    stage = runner.stage("scan", _scan, [(block, sampled, total) for block in blocks])
+    stored = [
+        replace(block, origin=(output,)) if isinstance(block.origin, Stretch) else block
+        for block, output in zip(blocks, stage.outputs(), strict=True)
+    ]
+    gaps = reduce(
+        Counter.__iadd__, (Counter(dict(r["gaps"])) for r in stage.results), Counter[int]()
+    )
+    single = all(result["single"] for result in stage.results)
+    counts = dict(sorted(gaps.items())), stage.total("incomplete"), stage.total("empty")
+    return Table(layout, stored, stage.outputs(), sampled, single, vectors, *counts)
 
 
-def require_mostly_complete(scan: Scan, chosen: bool) -> None:
-    """Refuse to judge a table by a small part of it. Columns `chosen` by name get more leeway."""
-    rows = scan.input.rows
-    if scan.complete < rows * (0.1 if chosen else 0.5):
-        worst = sorted(scan.missing, key=lambda name: -scan.missing[name])
-        worst = [name for name in worst[:5] if scan.missing[name] * 2 >= scan.missing[worst[0]]]
-        counts = ", ".join(f"{name!r} in {scan.missing[name]:,}" for name in worst)
-        raise InputError(
-            f"Only {scan.complete:,} of {rows:,} rows are complete. Missing or infinite: {counts}. "
-            f"Leave such columns out with --exclude {','.join(worst)}"
-        )
-
-
-def _scan(task: Task, block: Block, size: int, total: int) -> Result:
+def _scan(task: Task, block: Block, sampled: int, total: int) -> Result:
     numbers = block.numbers()
     checked = check(numbers)
-    places = sample(np.arange(block.start, block.start + block.rows), size, total)
-    places = places[np.isfinite(numbers[places]).all(axis=1)]
+    places = spaced(sampled, total, block.start, block.start + block.size) - block.start
     return {
-        "skipped": checked.skipped + block.start,
-        "low": checked.low,
-        "high": checked.high,
-        "sample": numbers[places],
-        "sample_rows": places + block.start,
-        "missing": [(j, count) for j, count in enumerate(checked.missing.tolist()) if count],
-        "dtype": numbers.dtype.name,
-        "largest": float(max(-checked.low.min(), checked.high.max(), 0)),
-        "rows_in": block.rows,
-        "rows_out": block.rows - len(checked.skipped),
+        **({"columns": numbers.T} if isinstance(block.origin, Stretch) else {}),
+        "extremes": np.stack([checked.low, checked.high]),
+        "sample": numbers.T[:, places],
+        "sample_rows": block.rows(places),
+        "gaps": [(j, count) for j, count in enumerate(checked.gaps.tolist()) if count],
+        "incomplete": checked.incomplete,
+        "empty": checked.empty,
+        "single": numbers.dtype == np.float32,
+        "rows_in": block.size,
+        "rows_out": block.size - checked.empty,
     }

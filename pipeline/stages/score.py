@@ -1,65 +1,78 @@
-"""Score: fit the method on the gathered candidates, then let it judge them page by page."""
+"""Score: fit the method on the candidates, then let it judge them batch by batch."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from outsift.engine.runner import Stage, StageRunner
-from outsift.engine.shuffle import joined
+from outsift.engine.runner import StageRunner
+from outsift.engine.shuffle import ShuffleInput, ShufflePlan, joined
 from outsift.engine.task import Result, Task
+from outsift.stages.batches import load
 from outsift.stages.calibrate import Model
 from outsift.stages.expand import Chain
-from outsift.stages.plan import Plan
+from outsift.stages.scan import Table
 from outsift.storage.run.group import Group
-from outsift.workers import methods
+from outsift.workers import methods, verdicts
 from outsift.workers.neighbours.table import Found
-from outsift.workers.prepare.sampling import sample
-
-_MOST_FITTED = 200_000
 
 
-def fit(runner: StageRunner, plan: Plan, model: Model, chains: list[Chain], count: int) -> Model:
+@dataclass(frozen=True)
+class Scored:
+    verdicts: list[ShuffleInput]  # for each block
+    candidates: int
+
+
+def fit(runner: StageRunner, model: Model, chains: list[Chain]) -> Model:
     if not methods.create(model.options).fitted:
         return model
-    size = count if model.options.paper else min(_MOST_FITTED, 10_000_000 // plan.used)
-    described = runner.stage("describe", _describe, [(plan, model, c, size, count) for c in chains])
-    fitted = runner.stage("fit", _fit, [(plan, model, described.outputs(), count)])
-    return replace(model, state=fitted.group / 0)
+    count = runner.stage("count", _count, [(model, chain) for chain in chains]).total("rows_out")
+    described = runner.stage("describe", _describe, [(model, chain, count) for chain in chains])
+    return replace(model, state=runner.single("learn", _learn, model, described.outputs())[0])
 
 
-def judge(runner: StageRunner, plan: Plan, model: Model, chains: list[Chain]) -> Stage:
-    return runner.stage("score", _judge, [(plan, model, chain) for chain in chains])
+def run(runner: StageRunner, table: Table, model: Model, chains: list[Chain]) -> Scored:
+    plan = table.layout.shuffle(len(chains), len(table.blocks))
+    starts = np.array([block.first for block in table.blocks])
+    stage = runner.stage("score", _score, [(model, chain, starts, plan) for chain in chains])
+    return Scored(runner.deliver("score", stage, plan), stage.total("rows_out"))
 
 
-def _describe(task: Task, plan: Plan, model: Model, chain: Chain, size: int, count: int) -> Result:
-    space, method = plan.space(), model.method()
-    found, candidate = chain.split(space, method, model.level)
-    candidates = found.take(candidate)
-    chosen = candidates.take(sample(candidates.rows, size, count)).searched(space)
-    described = method.describe(chosen, chain.around(space, candidates), model.level)
-    counts = {"rows_in": len(candidates.rows), "rows_out": len(chosen.rows)}
-    return {**described, "rows": chosen.rows, **counts}
+def _count(task: Task, model: Model, chain: Chain) -> Result:
+    return {"rows_out": len(chain.candidates(model).rows)}
 
 
-def _fit(task: Task, plan: Plan, model: Model, pages: list[Group], count: int) -> Result:
-    method = model.method()
-    none = np.zeros(0, np.int64), np.zeros((0, plan.used)), np.zeros(0)
-    nobody = Found.unsearched(*none, model.options.k).searched(plan.space())
-    blank = {**method.describe(nobody, nobody, model.level), "rows": nobody.rows}
-    described = joined([blank, *(page.load() for page in pages)])
+def _describe(task: Task, model: Model, chain: Chain, count: int) -> Result:
+    encoder, candidates = model.encoder(), chain.candidates(model)
+    searched, around = candidates.searched(encoder), chain.around(encoder, candidates)
+    described = verdicts.describe(model.method(), searched, around, count)
+    return {**described, "rows_in": len(candidates.rows), "rows_out": len(described["rows"])}
+
+
+def _learn(task: Task, model: Model, batches: list[Group]) -> Result:
+    method, encoder = model.method(), model.encoder()
+    none = np.zeros(0, np.int64), np.zeros((0, len(encoder.weights))), np.zeros(0)
+    nobody = Found.unsearched(*none, method.k).searched(encoder)
+    blank = verdicts.describe(method, nobody, nobody, 0)
+    described = joined([blank, *(batch.load() for batch in batches)])
     order = np.argsort(described["rows"])
-    method.fit({name: array[order] for name, array in described.items()}, count, model.level)
+    method.fit({name: array[order] for name, array in described.items()})
     return {**{name: np.asarray(a) for name, a in method.state.items()}, "rows_in": len(order)}
 
 
-def _judge(task: Task, plan: Plan, model: Model, chain: Chain) -> Result:
-    space, method = plan.space(), model.method()
-    found, candidate = chain.split(space, method, model.level)
-    others, candidates = found.take(~candidate).searched(space), found.take(candidate)
-    score, flagged = np.zeros(len(candidate)), np.zeros(len(candidate), bool)
-    score[~candidate] = method.ordinary(method.near(others.distances), method.far(others.points))
-    if candidate.any():
-        around, searched = chain.around(space, candidates), candidates.searched(space, chain.new)
-        score[candidate], flagged[candidate] = method.judge(searched, around, model.level)
-    verdicts = {"rows": found.rows, "score": score, "candidate": candidate, "flagged": flagged}
-    return {**verdicts, "rows_in": len(score), "rows_out": len(candidates.rows)}
+def _score(task: Task, model: Model, chain: Chain, starts: np.ndarray, plan: ShufflePlan) -> Result:
+    encoder, method, found = model.encoder(), model.method(), load(chain.batches[0])
+    raw, ordinary = verdicts.weigh(method, found.searched(encoder))
+    candidate = raw > model.levels.threshold
+    # A row below the exact level gets its estimate, whether or not a tile happened to clear it.
+    exact = (raw > model.levels.exact) & ~candidate
+    candidates = found.take(candidate)
+    searched, around = candidates.searched(encoder, chain.new), chain.around(encoder, candidates)
+    judged = verdicts.joined(
+        [
+            verdicts.on_candidates(method, candidates.rows, searched, around),
+            verdicts.on_others(found.rows[exact], ordinary[exact], method.k),
+        ]
+    )
+    blocks = np.searchsorted(starts, judged.rows, "right") - 1
+    task.writer(plan).send(blocks, **judged._asdict())
+    return {"rows_in": len(raw), "rows_out": len(candidates.rows)}

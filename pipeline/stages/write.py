@@ -1,6 +1,7 @@
-"""Write: put scores and flags back into input order."""
+"""Write: put estimates, exact scores and flags into the result arrays, in input order."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,75 +9,85 @@ from outsift.engine.runner import Stage, StageRunner
 from outsift.engine.shuffle import ShuffleInput
 from outsift.engine.task import Result, Task
 from outsift.stages.calibrate import Model
-from outsift.stages.flag import Flags
-from outsift.stages.plan import Plan
-from outsift.stages.scan import Scan
+from outsift.stages.layout import Layout
+from outsift.stages.reduce import Reduced
 from outsift.storage.run.group import Group, chunk_url, write_chunk
 from outsift.storage.run.store import CLEARED, RESULT, SCORED, SKIPPED
+from outsift.workers.prepare.kinds import Kind
 
 
 def run(
     runner: StageRunner,
-    scan: Scan,
-    plan: Plan,
-    model: Model,
-    filtered: list[ShuffleInput],
-    flags: Flags,
+    layout: Layout,
+    model: Model | None,
+    reduced: Sequence[Reduced],
+    scores: list[list[ShuffleInput]],
+    shown: np.ndarray,
     result: Group,
-    new: bool,
 ) -> Stage:
-    starts, scanned = [block.start for block in scan.input.blocks], scan.stage.outputs()
-    sample, arguments = None if new else model.sample, []
-    for chunk, start in enumerate(range(0, plan.rows, plan.chunk_rows)):
-        blocks = range(
-            bisect_right(starts, start) - 1, bisect_left(starts, start + plan.chunk_rows)
-        )
-        shared = (filtered[chunk], flags.verdicts[chunk], flags.cutoff, result)
-        arguments.append((plan, [scanned[block] for block in blocks], sample, *shared))
+    """Each list of `scores` has an input for each chunk. The results of the `shown` rows are kept.
+
+    A row that gets no score from there is estimated, if a block was `reduced`; else it is unscored.
+    """
+    starts, size, arguments = [some.block.start for some in reduced], layout.chunk_rows, []
+    for chunk, start in enumerate(range(0, layout.rows, size)):
+        blocks = reduced[
+            max(bisect_right(starts, start) - 1, 0) : bisect_left(starts, start + size)
+        ]
+        inputs = [some[chunk] for some in scores if some[chunk].fragments]
+        here = shown[slice(*np.searchsorted(shown, [start, start + size]))] - start
+        arguments.append((layout, model, blocks, inputs, here, result))
     return runner.stage("write", _write, arguments)
 
 
 def _write(
     task: Task,
-    plan: Plan,
-    blocks: list[Group],
-    sample: Group | None,
-    filtered: ShuffleInput,
-    verdicts: ShuffleInput,
-    cutoff: float | None,
+    layout: Layout,
+    model: Model | None,
+    blocks: list[Reduced],
+    inputs: list[ShuffleInput],
+    shown: np.ndarray,
     result: Group,
 ) -> Result:
-    size, start = plan.chunk_rows, task.number * plan.chunk_rows
-    # Rows that --paper dropped get no fragment, and keep these values.
-    score, status = np.zeros(size), np.full(size, CLEARED, np.uint8)
-    outlier = np.zeros(size, bool)
-    for fragment in task.read(filtered):
-        places = np.subtract(fragment["rows"], start, dtype=np.int64)
-        score[places] = fragment["score"].astype(np.float64)
-        if "status" in fragment:
-            status[places] = fragment["status"]
-    if sample:  # Sampled rows were searched in full, which beats any estimate.
-        rows, exact = sample.load("rows", "score").values()
-        here = (rows >= start) & (rows < start + size)
-        score[rows[here] - start] = exact[here]
-    ceiling = np.nextafter(np.inf if cutoff is None else cutoff, 0)
-    over = np.flatnonzero(score > ceiling)
-    score[over[status[over] == CLEARED]] = ceiling
-    for fragment in task.read(verdicts):
-        places = fragment["rows"] - start
-        score[places], status[places], outlier[places] = (
-            fragment["score"],
-            SCORED,
-            fragment["outlier"],
-        )
-    for block in blocks:
-        places = block.array("skipped") - start
-        places = places[(places >= 0) & (places < size)]
-        score[places], status[places] = np.nan, SKIPPED
+    size, start = layout.chunk_rows, task.number * layout.chunk_rows
+    score, outlier = np.empty(size), np.zeros(size, bool)
+    status, count = (
+        np.full(size, CLEARED if model else SKIPPED, np.uint8),
+        min(size, layout.rows - start),
+    )
+    score[count if model else 0 :] = np.nan
+    for reduced in blocks:
+        assert model
+        _estimate(model, reduced, start, score, status)
+    for exact in (fragment for incoming in inputs for fragment in task.read(incoming)):
+        places = np.subtract(exact["rows"], start, dtype=np.int64)
+        score[places], status[places] = exact["score"], SCORED
+        if "outlier" in exact:
+            outlier[places] = exact["outlier"]
     arrays: list[np.ndarray] = [score, outlier, status]
     for name, array in zip(RESULT, arrays, strict=True):
         write_chunk(chunk_url(f"{result.url}/{name}", [task.number]), [array])
         task.bytes += array.nbytes
-    status = status[: plan.rows - start]
-    cleared, flagged = int(np.count_nonzero(status == CLEARED)), int(np.count_nonzero(outlier))
-    return {"rows_in": len(status), "rows_out": flagged, "cleared": cleared}
+    return {
+        **{name: array[shown] for name, array in zip(RESULT, arrays, strict=True)},
+        "cleared": int(np.count_nonzero(status[:count] == CLEARED)),
+        "skipped": int(np.count_nonzero(status[:count] == SKIPPED)),
+        "rows_in": count,
+        "rows_out": int(np.count_nonzero(outlier)),
+    }
+
+
+def _estimate(
+    model: Model, reduced: Reduced, start: int, score: np.ndarray, status: np.ndarray
+) -> None:
+    """Fill in the rows of one block that lie in the chunk from `start`."""
+    offset, notes = reduced.block.start - start, reduced.notes.load()
+    first, stop = max(-offset, 0), min(reduced.block.size, len(score) - offset)
+    out = score[first + offset : stop + offset]
+    if model.covered:
+        model.estimates().fill(notes["cells"][first:stop], notes["marks"][first:stop], out)
+    else:  # Only rows that --paper dropped keep this.
+        out[:] = 0
+    unscored = notes["odd"][notes["kinds"] == Kind.UNSCORED].astype(np.int64)
+    unscored = unscored[(unscored >= first) & (unscored < stop)] + offset
+    score[unscored], status[unscored] = np.nan, SKIPPED

@@ -22,7 +22,7 @@ from outsift.storage.run.group import (
     zarr_keys,
 )
 
-FORMAT = 1
+FORMAT = 2
 # The arrays at the root, with one value for each input row.
 RESULT = {"score": "float64", "outlier": "bool", "status": "uint8"}
 SCORED, CLEARED, SKIPPED = range(3)
@@ -93,7 +93,8 @@ class Store:
         try:
             with self._locked():
                 if not fresh and (attributes := self.attributes())["state"] == "publishing":
-                    self._finish(attributes["next"])
+                    written = {"outsift_format": attributes["outsift_format"]}
+                    self._finish({**attributes["next"], **written})
                 yield
         finally:
             # NFS keeps a deleted file, and so its folder, for as long as the file is open.
@@ -173,7 +174,7 @@ class Store:
                 result_chunk(result if staged else self.root, name, chunk)
         flagged = [f"flagged/{page}" for page in attributes["flagged_pages"]]
         values = [f"values/{page}" for page, _ in attributes["value_pages"]]
-        for name in ("space", "sample", "method", *flagged, *values):
+        for name in ("encoder", "sample", "method", *flagged, *values):
             (result / name).load()
 
     def has_intermediates(self) -> bool:
@@ -210,7 +211,7 @@ class Store:
         fs.remove([f"{self.spool}/{name}" for name in unused])
 
     def _set_state(self, state: str, /, **attributes: Any) -> None:
-        self.root.commit({**attributes, "outsift_format": FORMAT, "state": state})
+        self.root.commit({"outsift_format": FORMAT, **attributes, "state": state})
 
     @staticmethod
     def _keep_only(folder: Group, names: list[str]) -> None:

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from oracle import detect, highest
+from oracle import arrays, detect, highest
 
 import outsift
+from outsift.workers.filters.planning import EXACT_ROWS
 from outsift.workers.options import METHODS
 
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -71,8 +72,10 @@ def test_copies_fill_no_tile_beyond_its_size_and_are_not_searched():
     points = np.where(rng.random((300_000, 1)) < 0.95, 0, rng.normal(size=(300_000, 2)).round(2))
     run = outsift.detect(points, chunk_rows=20_000, quiet=True)
     stages = {stage["stage"]: run.store.stages / stage["group"] for stage in run.summary["stages"]}
-    assert max(tile["rows_in"] for tile in stages["grid"].record()["results"]) < 30_000
-    assert sum(tile["searched"] for tile in stages["filter"].record()["results"]) < 6000
+    assert max(tile["rows_in"] for tile in stages["index"].record()["results"]) < 30_000
+    assert (
+        sum(tile["searched"] for tile in stages["filter"].record()["results"]) < 6000 + EXACT_ROWS
+    )
 
 
 @every_method
@@ -89,18 +92,19 @@ def test_one_wild_row_ranks_first_and_hides_nothing(method, wild):
 def test_missing_and_infinite_values_cost_only_their_rows(method):
     points = planted()
     gaps = [[np.nan, 0, 0], [np.inf, 0, np.nan], [0, 0, -np.inf]]
-    run = outsift.detect(np.insert(points, [0, 700, 700], gaps, axis=0), method=method, quiet=True)
-    scores, status = np.asarray(run.score), np.asarray(run.status)
-    assert np.flatnonzero(status == 2).tolist() == [0, 701, 702]
-    assert np.isnan(scores[status == 2]).all() and run.summary["missing"] == {"0": 2, "2": 2}
-    np.testing.assert_array_equal(scores[status != 2], detect(points, method=method)[0])
+    options = {"method": method, "scale": "none"}
+    run = outsift.detect(np.insert(points, [0, 700, 700], gaps, axis=0), quiet=True, **options)
+    scores, flags, status = arrays(run)
+    assert np.flatnonzero(status == 2).tolist() == [0] and np.isnan(scores[0])
+    assert flags[[701, 702]].all() and run.summary["missing"] == {"0": 1, "2": 1}
+    np.testing.assert_array_equal(np.delete(scores, [0, 701, 702]), detect(points, **options)[0])
 
 
 def test_a_column_nearly_all_missing_is_named():
     frame = pd.DataFrame(planted(), columns=["a", "b", "rare"])
     frame.loc[40:, "rare"] = np.nan
     with pytest.raises(outsift.InputError, match=r"'rare' in 1,960.*--exclude rare"):
-        detect(frame)
+        detect(frame, scale="none")
 
 
 @every_method
@@ -110,7 +114,7 @@ def test_units_change_no_flag(method):
     np.testing.assert_array_equal(*flags)
 
 
-@pytest.mark.parametrize("rows", [0, 1, 10])
+@pytest.mark.parametrize("rows", [0, 1, 2])
 def test_too_few_rows(rows):
     with pytest.raises(outsift.InputError, match="rows"):
         detect(np.arange(2.0 * rows).reshape(rows, 2))

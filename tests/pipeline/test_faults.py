@@ -11,7 +11,7 @@ from oracle import COMMAND, arrays, awkward, command
 
 import outsift
 
-STAGES = "read scan plan partition grid probe learn filter gather-answer follow score flag write"
+STAGES = "read scan probe calibrate reduce index filter halo-answer expand score explain flag write"
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_sigkill_in_each_stage(job, tmp_path):
         done = finished_tasks(store) | done
     assert_finishes(job, store)
     after = finished_tasks(store)
-    kept = done.keys() & after.keys()  # a page is deleted once it has been merged
+    kept = done.keys() & after.keys()  # a batch is deleted once it has been merged
     assert len(kept) > 150 and all(done[path] == after[path] for path in kept)
 
 
@@ -60,7 +60,7 @@ def test_a_kill_while_publishing(job, tmp_path):
     store = tmp_path / "run.zarr"
     assert_finishes(job, store)
     run = outsift.open(store)
-    run.store.root.commit({"outsift_format": 1, "state": "publishing", "next": run.summary})
+    run.store.root.commit({"outsift_format": 2, "state": "publishing", "next": run.summary})
     staged = store / "results" / run.summary["result"] / "status"
     (store / "status").rename(staged)
     with pytest.raises(outsift.InputError, match="unfinished"):
@@ -70,7 +70,7 @@ def test_a_kill_while_publishing(job, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_run_cleanly(job, tmp_path, number):
-    with start_and_reach(job[0], tmp_path / "run.zarr", "grid") as process:
+    with start_and_reach(job[0], tmp_path / "run.zarr", "index") as process:
         process.send_signal(number)
         errors = process.stderr.read()
     assert process.returncode == 1 and "resume" in errors and "Traceback" not in errors
@@ -81,7 +81,7 @@ def test_a_lost_fragment_is_written_again(job, tmp_path):
     store = tmp_path / "run.zarr"
     with start_and_reach(job[0], store, "score") as process:
         process.kill()
-    next(store.glob("stages/filter-*/3/fragments/c.*")).unlink()
+    next(store.glob("stages/filter-*/*/fragments/c.*")).unlink()
     assert_finishes(job, store)
 
 
@@ -106,7 +106,7 @@ def small_disk(tmp_path):
 
 def test_a_full_disk(job, small_disk):
     store, filler = small_disk / "run.zarr", small_disk / "filler"
-    with start_and_reach(job[0], store, "grid") as process:
+    with start_and_reach(job[0], store, "index") as process:
         process.send_signal(signal.SIGSTOP)
         with pytest.raises(OSError, match="No space"):
             filler.write_bytes(bytes(41 * 2**20))

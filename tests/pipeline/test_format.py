@@ -43,5 +43,5 @@ def test_format_1(stored, method):
 
 def test_the_stored_scores_are_distances(stored):
     run = outsift.open(stored / "knn")
-    points = table() * (run.result / "space").array("weights")
+    points = table() * (run.result / "encoder").array("weights")
     np.testing.assert_allclose(run.score, brute_force(points, 10)[0].mean(axis=1))

@@ -8,7 +8,9 @@ from oracle import AWKWARD, arrays, awkward, brute_force, detect, highest
 
 import outsift
 from outsift.engine import shuffle
-from outsift.stages import plan, score
+from outsift.stages import layout
+from outsift.workers import verdicts
+from outsift.workers.filters import planning
 from outsift.workers.options import METHODS
 
 
@@ -18,7 +20,7 @@ def assert_same_flags(one, other):
 
 
 @pytest.mark.parametrize("kind", AWKWARD)
-def test_knn_is_brute_force_across_small_tiles(kind):
+def test_knn_is_brute_force_across_small_tiles(kind, small_sample):
     points = awkward(kind)
     distances, rows = brute_force(points, 7)
     exact, options = distances.mean(axis=1), {"method": "knn", "k": 7, "scale": "none", "top": 40}
@@ -40,7 +42,7 @@ def test_knn_is_brute_force_across_small_tiles(kind):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("kind", ["duplicates", "ties", "heavy tails", "large offset", "sparse"])
 @pytest.mark.parametrize("top", [None, 25])
-def test_filter_and_layout_change_no_flag(method, kind, top):
+def test_filter_and_layout_change_no_flag(method, kind, top, small_sample):
     points = awkward(kind, 900, seed=1)
     full = detect(points, method=method, top=top, filter="none")
     scores, flags, status = tiled = detect(points, method=method, top=top, chunk_rows=150)
@@ -53,7 +55,7 @@ def test_filter_and_layout_change_no_flag(method, kind, top):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_table_larger_than_the_sample_in_any_files(method, tmp_path, monkeypatch):
-    monkeypatch.setattr(score, "_MOST_FITTED", 100)
+    monkeypatch.setattr(verdicts, "MOST_FITTED", 100)
     rng = np.random.default_rng(2)
     points = rng.standard_t(4, (60_000, 3)) + 30 * rng.integers(3, size=(60_000, 1))
     table = pa.table(dict(zip("abc", points.T, strict=True)))
@@ -67,17 +69,53 @@ def test_a_table_larger_than_the_sample_in_any_files(method, tmp_path, monkeypat
     assert np.corrcoef(*ranks)[0, 1] > 0.8
 
 
+@pytest.mark.parametrize(
+    "kind", ["gaussian", "duplicates", "ties", "sorted", "large offset", "tiny"]
+)
+@pytest.mark.parametrize("scale", ["auto", "none"])
+def test_neighbours_that_the_cover_cleared_are_fetched(kind, scale, small_sample, monkeypatch):
+    """Hard edges: the nearest rows to a stray one are as ordinary as any."""
+    monkeypatch.setattr(planning, "_WORTHWHILE", 0)
+    points = awkward(kind, 6000)
+    points = np.clip(points, *np.quantile(points, [0.1, 0.9], axis=0).astype(points.dtype))
+    points[:8] += np.ptp(points, axis=0) * np.random.default_rng(0).choice([-1.5, 1.5], (8, 3))
+    options = {"method": "knn", "scale": scale, "top": 8, "quiet": True}
+    quick, full = (
+        outsift.detect(points, filter=f, chunk_rows=1500, **options) for f in ("adaptive", "none")
+    )
+    stages = {stage["stage"]: stage for stage in quick.summary["stages"]}
+    assert stages["reduce"]["rows_out"] < 5500 and stages["rim-pick"]["rows_out"]
+    shown = ["outsift_row", "outsift_score", "outsift_neighbours"]
+    assert quick.outliers()[shown].equals(full.outliers()[shown])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_estimates_do_not_depend_on_the_layout(method, small_sample):
+    points = awkward("heavy tails", 9000)
+    one, other = (detect(points, method=method, chunk_rows=size) for size in (1100, 9000))
+    assert (one[2] == 1).mean() > 0.8
+    np.testing.assert_array_equal(one, other)
+
+
+def test_the_highest_cleared_rows_have_exact_scores():
+    points = awkward("gaussian", 40_000)
+    (scores, _, status), full = detect(points), detect(points, filter="none")[0]
+    top = highest(full, 1500)
+    assert not status[top].any() and (status == 1).mean() > 0.9
+    np.testing.assert_array_equal(highest(scores, 1500), top)
+
+
 def test_relays_and_wide_row_numbers_change_nothing(monkeypatch):
     points = awkward("heavy tails")
     direct = detect(points, method="residual", chunk_rows=100)
     monkeypatch.setattr(shuffle, "FAN", 3)
-    monkeypatch.setattr(plan, "_NARROW_ROWS", 0)
+    monkeypatch.setattr(layout, "_NARROW_ROWS", 0)
     run = outsift.detect(points, method="residual", chunk_rows=100, quiet=True)
-    assert "partition-relay" in [stage["stage"] for stage in run.summary["stages"]]
+    assert "reduce-relay" in [stage["stage"] for stage in run.summary["stages"]]
     assert_same_flags(direct, arrays(run))
 
 
-def test_the_level_is_lowered_until_there_are_enough_candidates():
+def test_the_threshold_is_lowered_until_there_are_enough_candidates():
     points = np.repeat([[0.0], [1], [5]], [300, 200, 3], axis=0)
     run = outsift.detect(points, method="knn", top=10, chunk_rows=100, quiet=True)
     assert [stage["stage"] for stage in run.summary["stages"]].count("filter") == 2

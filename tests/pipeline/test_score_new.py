@@ -31,9 +31,21 @@ def test_a_score_does_not_depend_on_the_batch(method, options):
         assert (alone[0][0], alone[1][0]) == (scores[row], flags[row])
 
 
-def test_incomplete_new_rows_are_skipped():
-    run = outsift.detect(awkward("gaussian"))
-    assert arrays(outsift.score(run, np.full((2, 3), np.nan)))[2].tolist() == [2, 2]
+def test_a_batch_with_nothing_to_score_is_refused():
+    run = outsift.detect(awkward("gaussian"), scale="none")
+    assert arrays(outsift.score(run, [[0, 0, 0], [0, np.nan, 0]]))[2].tolist() == [0, 2]
+    with pytest.raises(outsift.InputError, match=r"None of the 2 rows.*'1' in 2"):
+        outsift.score(run, [[0, np.nan, 0], [1, np.nan, 0]])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_cover_clears_new_rows_and_loses_none(method, small_sample):
+    old, new = awkward("gaussian", 12_000), 1.2 * awkward("sorted", 3000, seed=5)
+    runs = (outsift.detect(old, method=method, filter=f) for f in ("adaptive", "none"))
+    quick, full = (arrays(outsift.score(run, new, chunk_rows=1000)) for run in runs)
+    assert (quick[2] == 1).mean() > 0.5 and quick[1].any()
+    np.testing.assert_array_equal(quick[1], full[1])
+    np.testing.assert_array_equal(quick[0][quick[2] == 0], full[0][quick[2] == 0])
 
 
 def test_the_command_matches_columns_by_name_in_a_moved_store(tmp_path):

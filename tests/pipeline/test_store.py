@@ -41,7 +41,7 @@ def test_xarray_and_zarr_read_everything(table, store):
     opened = xarray.open_zarr(store, consolidated=False)
     for name, array in zip(("score", "outlier", "status"), arrays(run), strict=True):
         np.testing.assert_array_equal(opened[name], array, strict=True)
-    assert opened.attrs["outsift_format"] == 1 and opened.attrs["counts"]["rows"] == 1200
+    assert opened.attrs["outsift_format"] == 2 and opened.attrs["counts"]["rows"] == 1200
     saved = [path.parent for path in store.rglob("zarr.json") if b'"arrays"' in path.read_bytes()]
     assert len(saved) > 20
     for path in saved:
@@ -132,7 +132,7 @@ def test_a_damaged_result_is_never_read_and_is_mended(table, store, harm):
 
 
 @pytest.mark.parametrize("harm", [os.unlink, flip_a_bit])
-@pytest.mark.parametrize("chunk", ["grid-*/1/columns/c.0.0", "probe-merge-*/0/squared/c.0.0"])
+@pytest.mark.parametrize("chunk", ["index-*/1/columns/c.0.0", "probe-*/0/probes/squared/c.0.0"])
 def test_a_damaged_intermediate_is_rebuilt(table, store, harm, chunk):
     outsift.detect(table, store, chunk_rows=300)
     harm(next((store / "stages").glob(chunk)))

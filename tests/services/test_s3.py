@@ -70,7 +70,7 @@ def test_a_runs_whole_life(s3, table, tmp_path):
     store = "s3://bucket/run.zarr"
     detect = ["detect", INPUT, "-o", store, "--chunk-rows", 4000, "--json"]
     with Process([BIN / "outsift", *detect, "--top", 50], tmp_path) as run:
-        wait_for(lambda: s3.glob(f"{store}/stages/grid-*/*/zarr.json") or run.poll())
+        wait_for(lambda: s3.glob(f"{store}/stages/index-*/*/zarr.json") or run.poll())
     assert "unfinished" in command(tmp_path, "show", store, code=2).err
 
     speed = ["--workers", 2, "--performance-report", "dask.html"]
@@ -97,7 +97,7 @@ def test_a_runs_whole_life(s3, table, tmp_path):
     for content in (*s3.cat(s3.find("bucket")).values(), *pages, worker.err.encode()):
         assert KEY.encode() not in content and SECRET.encode() not in content
     command(tmp_path, "clean", store)
-    assert not s3.glob(f"{store}/stages/grid-*")
+    assert not s3.glob(f"{store}/stages/index-*")
 
 
 def attributes(s3, store):

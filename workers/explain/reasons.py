@@ -33,7 +33,7 @@ class Ordinary:
 
     def __init__(self, points: np.ndarray, space: Encoder) -> None:
         self._points, self._space = points.astype(np.float64), space
-        self._size = np.abs(space.scaled(self._points)).max() or 1.0
+        self._size = np.abs(space.positions(self._points)).max() or 1.0
         self._positions = self._placed(self._points)
         self._all = _Search(self._positions)
         self._without: dict[int, _Search] = {}
@@ -100,7 +100,7 @@ class Ordinary:
     def _placed(self, points: np.ndarray) -> np.ndarray:
         # From much farther off, all ordinary rows would round to the same distance.
         limit = 1e4 * self._size
-        return np.clip(self._space.scaled(points), -limit, limit) / self._size
+        return np.clip(self._space.positions(points), -limit, limit) / self._size
 
 
 class _Search:

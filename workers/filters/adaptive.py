@@ -1,4 +1,9 @@
-"""The adaptive filter: proofs that a row has k others within a given distance."""
+"""The filter inside a tile, for the rows that the cover could not clear.
+
+A row is cleared if it lies in the method's shelter for its cell, and k others are provably within
+the clearing radius: because its cell is full and small enough, or because they turn up beside it
+in cell order. Rows of other tiles could only bring its neighbours closer.
+"""
 
 import numpy as np
 
@@ -12,66 +17,77 @@ from outsift.workers.kernels.simd import (
     margin,
     measure,
 )
+from outsift.workers.methods.base import Method, Shelter
 from outsift.workers.neighbours.tree import START, STOP, Cells
+from outsift.workers.prepare.encoder import Encoder
+
+_CELLS_AT_ONCE = 4096  # that a method is asked to shelter
 
 
-def clear(
-    cells: Cells, leaves: np.ndarray, weights: np.ndarray, start: int, radii: np.ndarray, k: int
-) -> np.ndarray:
-    """Which rows from `start` on provably have k others within their radius.
-
-    `leaves` are the cells that hold those rows.
-    """
-    cleared = np.zeros(len(radii), bool)
+def clear(cells: Cells, encoder: Encoder, method: Method, level: float) -> np.ndarray:
+    """Which rows, in cell order, provably have a raw score of at most `level`."""
+    cleared, weights, leaves = np.zeros(len(cells.rows), bool), encoder.weights, cells.leaves()
     # Dense rows succeed within a few windows. In many columns it takes more, and a search that
     # this saves costs more too.
-    windows = 2 * k // WIDTH + min(2 * len(weights) ** 2, 256)
+    windows = 2 * method.k // WIDTH + min(2 * len(weights) ** 2, 256)
     tight, quick = 1 - 4 * margin(cells.columns), weights.astype(cells.columns.dtype)
-    _clear(cells, leaves, weights, quick, tight, start, radii, k, windows, cleared)
+    for start in range(0, len(leaves) if len(cleared) else 0, _CELLS_AT_ONCE):
+        some = leaves[start : start + _CELLS_AT_ONCE]
+        low, high = encoder.positions(cells.low[some]), encoder.positions(cells.high[some])
+        spreads = np.linalg.norm(high - low, axis=1) / 12**0.5
+        given = method.shelter((low + high) / 2, spreads, level)
+        shelter = Shelter(*(np.require(part, np.float64, ["C", "W"]) for part in given))
+        metric = (encoder.centre, weights, quick, tight)
+        _clear(cells, some, shelter, *metric, method.k, windows, cleared)
     return cleared
-
-
-def roughly_near(cells: Cells, leaves: np.ndarray, start: int, scaled: np.ndarray) -> np.ndarray:
-    """A figure that rises with neighbour distance, for the (d, n) rows from `start` on."""
-    rough = np.zeros(scaled.shape[1])
-    bounds = np.clip(cells.nodes[leaves, : STOP + 1].astype(np.int64) - start, 0, len(rough))
-    _spread(scaled, bounds, rough)
-    return rough
 
 
 @kernel
 def _clear(
     cells: Cells,
-    leaves: np.ndarray,
-    weights: np.ndarray,
-    quick: np.ndarray,
+    leaves: np.ndarray,  # (c,) nodes
+    shelter: Shelter,  # for those
+    centre: np.ndarray,  # (d,)
+    weights: np.ndarray,  # (d,)
+    quick: np.ndarray,  # the weights, in the type of the points
     tight: float,
-    start: int,
-    radii: np.ndarray,
     k: int,
     windows: int,
-    cleared: np.ndarray,
+    cleared: np.ndarray,  # (n,) out
 ) -> None:
     columns, rows, nodes, low, high, _ = cells
     query, measured = np.empty((1, len(columns)), columns.dtype), np.empty(WIDTH, columns.dtype)
-    for leaf in leaves:
-        first, last = nodes[leaf, START], nodes[leaf, STOP]
+    position = np.empty(len(columns))
+    for n, leaf in enumerate(leaves):
+        first, last, radius = nodes[leaf, START], nodes[leaf, STOP], shelter.radius[n]
         diagonal = 0.0
         for j in range(len(weights)):
             diagonal += ((np.float64(high[leaf, j]) - low[leaf, j]) * weights[j]) ** 2
-        diagonal = np.sqrt(diagonal) * (1 + 1e-12) if last - first > k else np.inf
-        home = max((first + last - WIDTH) // 2, 0)
-        for i in range(max(first, start), min(last, start + len(radii))):
-            radius = radii[np.uint64(i - start)]
-            proved = diagonal <= radius
-            if not proved and radius > 0 and radius * radius > TINY:
-                for j in range(len(weights)):
-                    query[0, j] = columns[j, np.uint64(i)]
-                limit = min(radius * radius, 1e37) * tight
-                proved = _crowded(
-                    columns, len(rows), home, query, quick, limit, k, windows, measured
-                )
-            cleared[np.uint64(i - start)] = proved
+        small = last - first > k and np.sqrt(diagonal) * (1 + 1e-12) <= radius
+        if not (small or (radius > 0 and radius * radius > TINY)):
+            continue
+        home, limit = max((first + last - WIDTH) // 2, 0), min(radius * radius, 1e37) * tight
+        for i in range(first, last):
+            for j in range(len(weights)):
+                query[0, j] = columns[j, np.uint64(i)]
+                position[j] = (query[0, j] - centre[j]) * weights[j]
+            cleared[np.uint64(i)] = _sheltered(shelter, n, position) and (
+                small
+                or _crowded(columns, len(rows), home, query, quick, limit, k, windows, measured)
+            )
+
+
+@inline
+def _sheltered(shelter: Shelter, cell: int, position: np.ndarray) -> bool:
+    inside = True
+    for j in range(len(position)):
+        inside &= (shelter.low[j] <= position[j]) & (position[j] <= shelter.high[j])
+    for ball in range(shelter.reach.shape[1]):
+        total, reach = 0.0, shelter.reach[cell, ball]
+        for j in range(len(position)):
+            total += (position[j] - shelter.anchors[cell, ball, j]) ** 2
+        inside &= (reach >= 0) & (total * (1 + 1e-12) <= reach * reach)
+    return inside
 
 
 @inline
@@ -96,26 +112,3 @@ def _crowded(
                 return True
         at += step * WIDTH if step % 2 else -step * WIDTH
     return False
-
-
-@kernel
-def _spread(scaled: np.ndarray, bounds: np.ndarray, out: np.ndarray) -> None:
-    """Each row's root mean square distance to the rows of its cell, less for a fuller cell."""
-    for cell in range(len(bounds)):
-        first, last = np.uint64(bounds[cell, 0]), np.uint64(bounds[cell, 1])
-        count, variance = np.float64(last - first), 0.0
-        for j in range(len(scaled)):
-            origin, total = scaled[j, first], 0.0
-            for i in range(first, last):
-                total += scaled[j, i] - origin
-            mean = origin + total / count
-            for i in range(first, last):
-                out[i] += (scaled[j, i] - mean) ** 2
-        for i in range(first, last):
-            variance += out[i]
-        variance /= count
-        crowding = count ** (-2 / len(scaled))
-        for i in range(first, last):
-            out[i] = (out[i] + variance) * crowding
-    for i in range(len(out)):
-        out[i] = np.sqrt(out[i])

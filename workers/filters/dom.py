@@ -12,11 +12,19 @@ def divisions(rows: int) -> int:
     return cube - (cube**3 > rows) + isqrt(isqrt(rows))
 
 
-class Grid(NamedTuple):
+class DomGrid(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     bins: np.ndarray  # P, as a 0-d array
     dense: np.ndarray  # sorted keys of the dense cells
+
+    @classmethod
+    def of(cls, points: np.ndarray) -> "DomGrid":
+        """For a table that is all in memory."""
+        low, high = (ends(axis=0).astype(np.float64) for ends in (points.min, points.max))
+        grid = cls(low, high, np.array(divisions(len(points))), np.zeros(0))
+        keys, counts = np.unique(grid.keys(points), return_counts=True)
+        return grid._replace(dense=keys[counts >= grid.bins])
 
     def keys(self, points: np.ndarray) -> np.ndarray:
         """A 64-bit hash of each point's cell, so that the P^d cells need no table."""

@@ -65,15 +65,20 @@ class _Lanes:
     def larger(self, a: Any, b: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(">", a, b), a, b)
 
-    def squares(self, weights: Any, gap: Callable[[Any], Any]) -> Any:
-        """The sum over columns j of (gap(j) * weights[j]) squared."""
+    def sum_of_squares(self, count: Any, term: Callable[[Any], Any]) -> Any:
         builder, fused = self.builder, ["contract"]
         total = cgutils.alloca_once_value(builder, self.vector(None))
-        with cgutils.for_range(builder, weights.nitems) as loop:
-            step = builder.fmul(gap(loop.index), self.repeat(weights, None, loop.index))
+        with cgutils.for_range(builder, count) as loop:
+            step = term(loop.index)
             square = builder.fmul(step, step, flags=fused)
             builder.store(builder.fadd(builder.load(total), square, flags=fused), total)
         return builder.load(total)
+
+    def squares(self, weights: Any, gap: Callable[[Any], Any]) -> Any:
+        """The sum over columns j of (gap(j) * weights[j]) squared."""
+        return self.sum_of_squares(
+            weights.nitems, lambda j: self.builder.fmul(gap(j), self.repeat(weights, None, j))
+        )
 
     def mask(self, values: Any, limits: Any) -> Any:
         passed = self.builder.fcmp_ordered("<=", values, limits)
@@ -97,6 +102,29 @@ def measure(
         v.store(v.squares(weights, gap), out, None, at)
 
     return types.void(columns, types.int64, points, types.int64, weights, out, types.int64), emit
+
+
+@intrinsic
+def count_within(
+    _: Any, table: Any, first: Any, start: Any, points: Any, q: Any, limit: Any
+) -> Any:
+    """How many of WIDTH rows lie within the squared `limit` of `points[q]`, with no weights.
+
+    Their d columns are `table[first : first + d, start : start + WIDTH]`.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        v = _Lanes(context, builder, signature, args, WIDTH)
+        table, first, start, points, q, limit = v.args
+
+        def gap(j: Any) -> Any:
+            return builder.fsub(v.load(table, builder.add(first, j), start), v.repeat(points, q, j))
+
+        squares = v.sum_of_squares(builder.extract_value(points.shape, 1), gap)
+        return builder.ctpop(v.mask(squares, v.splat(limit)))
+
+    index = types.int64
+    return types.int64(table, index, index, points, index, table.dtype), emit
 
 
 @intrinsic

@@ -1,21 +1,26 @@
 """The interface between a method and the stages.
 
 A row has two measures. `near` sums up the distances to its k nearest other rows, and `far` depends
-on the row's own position alone. `evidence` joins them, and a row whose evidence exceeds the run's
-level is a candidate. The filter clears rows that provably are not; the method judges the rest.
+on the row's own position alone. `raw_score` joins them, and a row whose raw score exceeds the
+`threshold` is a candidate. The filter clears rows that provably are not; the method judges
+the rest.
 
-All positions are centred, scaled float64. Whatever is computed for a row must be the same to the
-last bit in any batch, so that layout cannot change a result. Scores are finite and not negative.
+Positions are (n, d) float64, centred and scaled. Whatever is computed for a row must be the same
+to the last bit in any batch, so that layout cannot change a result. Scores are finite and not
+negative.
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from outsift.workers.options import MethodOptions
+from outsift.workers.thresholds.fence import distance_fence
 
 Arrays = dict[str, np.ndarray]
+# The share of a sample's rows that have fewer than k others within its resolution.
+UNRESOLVED = 0.01
 
 
 @dataclass
@@ -23,7 +28,7 @@ class Searched:
     """Rows with their exact neighbours, nearest first. Copies of a row count as neighbours."""
 
     rows: np.ndarray  # (n,) int64 row numbers; -1 for a new row scored against a finished run
-    points: np.ndarray  # (n, d)
+    points: np.ndarray  # (n, d) positions
     distances: np.ndarray  # (n, k)
     neighbours: np.ndarray  # (n, k) int64 row numbers
 
@@ -31,57 +36,118 @@ class Searched:
         return Searched(*(array[which] for array in vars(self).values()))
 
 
+@dataclass
+class Sample:
+    """All that a method learns from. A table that is no larger than the sample is the sample."""
+
+    # Up to 10,000 of the sampled rows, searched among all of those. Their distances are then
+    # multiplied by `shrink`, to what they would be among all the table's rows.
+    probes: Searched
+    shrink: float
+    points: np.ndarray  # (m, d) the positions of all the sampled rows
+    total: int  # rows in the table
+    # Whether thresholds stay coarse enough for the sampled rows alone to clear nearly all others.
+    coarse: bool
+
+    def fence(self, values: np.ndarray, **rule: float) -> float:
+        """The cut-off for a value of each probe that is proportional to its distances."""
+        limit = distance_fence(values, self.probes.points, **rule)
+        if not self.coarse:
+            return limit
+        resolution = distance_fence(values, self.probes.points, **{**rule, "share": UNRESOLVED})
+        return max(limit, resolution / self.shrink)
+
+
+class Shelter(NamedTuple):
+    """What a method promises the filter about each of c cells, for one level.
+
+    A position has a raw score of at most the level if it lies in the box and in every one of the
+    cell's b balls, and its `near` is at most the cell's radius. That must hold for any position at
+    all; it should be of use for the rows around the cell's centre.
+    """
+
+    radius: np.ndarray  # (c,) the clearing radius; negative if no row can be cleared
+    anchors: np.ndarray  # (c, b, d) the centres of the balls
+    reach: np.ndarray  # (c, b) their radii
+    low: np.ndarray  # (d,) the corners of the box
+    high: np.ndarray
+
+    @classmethod
+    def anywhere(cls, centres: np.ndarray, radius: float) -> "Shelter":
+        """With no ball and no box."""
+        (count, width), edge = centres.shape, np.full(centres.shape[1], np.inf)
+        balls = np.zeros((count, 0, width)), np.zeros((count, 0))
+        return cls(np.full(count, radius), *balls, -edge, edge)
+
+
 class Method:
     """The defaults score a row by its mean neighbour distance and flag every candidate."""
 
     # Whether candidates go through `describe` and `fit` before they are judged.
     fitted: ClassVar[bool] = False
+    # What `fit` holds for each row under `--paper`, besides its points.
+    fit_bytes: ClassVar[int] = 400
 
     def __init__(self, options: MethodOptions, state: Arrays) -> None:
-        self.options = options
+        self.options, self.k = options, options.neighbours
         # All that the method has learnt, as numeric arrays. It is stored with the run.
         self.state = state
 
     # Before the filter
 
-    def learn(self, sample: Searched, total: int) -> None:
-        """Fill `state` from a uniform sample, in row order, of a table of `total` rows."""
+    def learn(self, sample: Sample) -> None:
+        """Fill `state`."""
 
-    def level(self, sample: Searched, wanted: float | None) -> float:
-        """The evidence above which a row is a candidate; -inf makes every row one.
+    @property
+    def needs_moments(self) -> bool:
+        """Whether every row is first searched in full, for `learn_moments`."""
+        return False
+
+    def learn_moments(self, mean: float, deviation: float) -> None:
+        """Add to `state`, from the mean and the standard deviation of all rows' `near`."""
+
+    def threshold(self, wanted: float | None) -> float:
+        """The raw score above which a row is a candidate; -inf makes every row one.
 
         Under `--top` and `--share` it must not exceed `wanted`, which leaves enough candidates.
         """
         raise NotImplementedError
 
+    def unit(self) -> float:
+        """A positive score that marks the method's own cut-off: flagged rows score at least this.
+
+        Faults are scored in this unit, and segments' scores are divided by it.
+        """
+        return self.threshold(None)
+
     # For every row
 
     def near(self, distances: np.ndarray) -> np.ndarray:
-        """One value a row, which grows with each distance and never exceeds the largest."""
+        """One value a row: a mean of some kind.
+
+        It grows with each distance, never exceeds the largest, and grows by t if they all do.
+        """
         return distances.mean(axis=1)
 
     def far(self, points: np.ndarray) -> np.ndarray:
+        """(n,) or (n, f): whatever the scores need to know of each row's position."""
         return np.zeros(len(points))
 
-    def far_bound(self, columns: np.ndarray) -> np.ndarray:
-        """A quick, close upper bound on `far`, for (d, n) rows that lie in cell order."""
-        return np.zeros(columns.shape[1])
-
-    def evidence(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
-        """Never falls when either measure grows."""
+    def raw_score(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
+        """Never falls when `near` grows."""
         return near
-
-    def clearing_radius(self, far: np.ndarray, level: float) -> np.ndarray:
-        """How large `near` may be with evidence still at most `level`; negative if not at all."""
-        return np.full(len(far), level)
 
     def ordinary(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
         """The score of a row that is no candidate: at most that of any row that can be flagged."""
-        return self.evidence(near, far)
+        return self.raw_score(near, far)
+
+    def shelter(self, centres: np.ndarray, spreads: np.ndarray, level: float) -> Shelter:
+        """For cells with these (c, d) centres, whose rows lie about `spreads` from them."""
+        return Shelter.anywhere(centres, level)
 
     # For candidates
 
-    def follow(self, found: Searched, level: float) -> np.ndarray:
+    def expand(self, found: Searched, threshold: float) -> np.ndarray:
         """An (n, k) mask of the neighbours whose own neighbours are needed.
 
         It is asked of the candidates, then of the rows that this brought in, up to k times.
@@ -90,27 +156,25 @@ class Method:
         return np.zeros(found.distances.shape, bool)
 
     @property
-    def follows(self) -> bool:
-        return type(self).follow is not Method.follow
+    def expands(self) -> bool:
+        return type(self).expand is not Method.expand
 
-    def describe(self, candidates: Searched, around: Searched, level: float) -> Arrays:
+    def describe(self, candidates: Searched, around: Searched) -> Arrays:
         """What `fit` needs to know, with one entry for each candidate."""
         return {}
 
-    def fit(self, described: Arrays, count: int, level: float) -> None:
+    def fit(self, described: Arrays) -> None:
         """Add to `state`, from `describe`'s arrays and "rows", in row order; they can be empty.
 
-        Past a cap they are a uniform subset of the `count` candidates, except under `--paper`.
+        Past a cap they are a uniform subset of the candidates, except under `--paper`.
         """
 
-    def judge(
-        self, candidates: Searched, around: Searched, level: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
         """Each candidate's score, and whether the method's own cut-off flags it."""
         return self.weigh(candidates), np.ones(len(candidates.rows), bool)
 
-    def grouped(self, candidates: Searched) -> np.ndarray:
-        """Whether each stands out as part of a remote group, rather than in isolation."""
+    def clumped(self, candidates: Searched) -> np.ndarray:
+        """Whether each stands out as part of a remote clump, rather than in isolation."""
         return np.zeros(len(candidates.rows), bool)
 
     # For the user
@@ -124,5 +188,5 @@ class Method:
         return {}
 
     def weigh(self, found: Searched) -> np.ndarray:
-        """The exact evidence against these rows."""
-        return self.evidence(self.near(found.distances), self.far(found.points))
+        """The exact raw scores of these rows."""
+        return self.raw_score(self.near(found.distances), self.far(found.points))

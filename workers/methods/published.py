@@ -11,13 +11,16 @@ from outsift.workers.options import MethodOptions
 class Published(Method):
     """Every row is a candidate, and `fit` sees them all."""
 
-    def level(self, sample: Searched, wanted: float | None) -> float:
+    def threshold(self, wanted: float | None) -> float:
         return -np.inf
+
+    def unit(self) -> float:
+        return 1.0
 
     def ordinary(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
         return np.zeros(len(near))
 
-    def describe(self, candidates: Searched, around: Searched, level: float) -> Arrays:
+    def describe(self, candidates: Searched, around: Searched) -> Arrays:
         return {"points": candidates.points}
 
 

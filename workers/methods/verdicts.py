@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from outsift.workers.thresholds.fence import distance_fence
+from outsift.workers.methods.base import Sample
 
 
-def generous_fence(distances: np.ndarray, points: np.ndarray, share: float) -> float:
+def generous_fence(sample: Sample, distances: np.ndarray, share: float) -> float:
     """A low fence, for candidates. The wider gap keeps sparse clusters inside it all the same."""
-    return distance_fence(distances, points, share=share, gap=3.0)
+    return sample.fence(distances, share=share, gap=3.0)
 
 
 def banded(values: np.ndarray, flagged: np.ndarray, bound: float) -> np.ndarray:

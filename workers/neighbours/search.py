@@ -1,6 +1,13 @@
 """Exact nearest neighbours among a tile's cells.
 
-Vector code shortlists rows, with a margin for rounding; `_squared` alone decides, in float64.
+Queries are sorted by the cell that they fall into, and walk the tree in packets of 16. Each starts
+with a limit: a distance within which k rows were seen beside it in cell order. A node is skipped
+when its box lies beyond the limit of every query in the packet. In a cell, each query that reaches
+it measures 64 rows in one vector step, and adds those within its limit to its pool. A crowded pool
+is cut back to the best k, which tightens the limit.
+
+The vector steps only shortlist, with a margin for rounding. `_squared` alone decides, in float64,
+so a distance is the same to the last bit wherever it is found.
 """
 
 import numpy as np

@@ -20,7 +20,11 @@ class Found(NamedTuple):
 
     @classmethod
     def unsearched(cls, rows: np.ndarray, points: np.ndarray, radii: np.ndarray, k: int) -> "Found":
-        """Rows known to have k others within `radii`. Stand-ins just beyond give way to those."""
+        """Rows known to have k others within `radii`.
+
+        Their lists are filled with made-up neighbours just beyond that, which bound the search
+        and which the real ones then replace.
+        """
         squared = np.repeat(radii[:, None] ** 2 * (1 + 1e-9) + TINY, k, axis=1)
         nearby = np.zeros((len(rows), k, points.shape[1]), points.dtype)
         return cls(
@@ -32,16 +36,11 @@ class Found(NamedTuple):
         places = np.flatnonzero(which) if which.dtype == bool else which
         return Found(*(array.take(places, axis=0) for array in self))
 
-    def searched(self, space: Encoder, new: bool = False) -> Searched:
+    def searched(self, encoder: Encoder, new: bool = False) -> Searched:
         """As a method sees them."""
         rows = np.full(len(self.rows), -1) if new else self.rows
         neighbours = self.neighbours.astype(np.int64)
-        return Searched(rows, space.scaled(self.points), np.sqrt(self.squared), neighbours)
-
-    def summed_up(self) -> "Found":
-        """With the neighbours' points replaced by their median, which is all that reasons need."""
-        middle = (self.nearby.shape[1] - 1) // 2
-        return self._replace(nearby=np.sort(self.nearby, axis=1)[:, middle : middle + 1])
+        return Searched(rows, encoder.positions(self.points), np.sqrt(self.squared), neighbours)
 
     def improve(self, places: np.ndarray, *offer: np.ndarray) -> None:
         """Merge in the `squared`, `neighbours` and `nearby` that another tile found."""
@@ -66,9 +65,9 @@ def join(tables: list[Found]) -> Found:
     return Found(*map(np.concatenate, zip(*tables, strict=True)))
 
 
-def row_bytes(k: int, width: int, itemsize: int) -> int:
+def row_bytes(k: int, width: int, with_points: bool) -> int:
     """The most that one row of a `Found` takes."""
-    return 8 + 16 * k + (k + 1) * width * itemsize
+    return 8 + 16 * k + 8 * width * (1 + k * with_points)
 
 
 @kernel

@@ -1,64 +1,81 @@
-"""The space in which distances are measured: the columns that vary, centred and scaled."""
+"""The map from the user's columns to the search space, and back.
 
+A row of `numbers` becomes a *point*. The distance between two points is the length of their
+difference times `weights`: subtracting before scaling keeps large offsets harmless. Methods see
+*positions*, which are points centred and scaled, in float64.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from outsift.workers.kernels.jit import kernel
+from outsift.workers.prepare.kinds import SEARCHED, Kind
 from outsift.workers.prepare.scaling import robust_scale
 
 # Values are clipped to this many units from the centre, so that sums of squares stay finite.
 REACH = 1e140
 
 
-class Encoder(NamedTuple):
-    used: np.ndarray  # which of the scored columns vary
-    centre: np.ndarray
-    weights: np.ndarray  # 1 / unit
+class Columns(NamedTuple):
+    """What is known of the scored columns from all rows."""
+
+    low: np.ndarray  # (d,) the least finite value; inf if there is none
+    high: np.ndarray
+    single: bool  # whether float32 holds every value
+    vectors: Sequence[Sequence[int]] = ()  # sets of columns that share one unit
+
+
+class Encoded(NamedTuple):
+    points: np.ndarray  # (n, width) in Fortran order; any finite values where there is no point
+    kinds: np.ndarray  # (n,) uint8: SEARCHED, a fault, or UNSCORED
+
+
+class Encoder:
+    """What it makes of a row depends on that row alone, and is the same to the last bit."""
+
+    def __init__(self, state: dict[str, np.ndarray]) -> None:
+        self.state = state  # all that was fitted; it is stored with the run
+        self.used = state["used"]  # (width,) the columns that vary, one for each coordinate
+        self.centre, self.weights = state["centre"], state["weights"]
 
     @classmethod
-    def fit(cls, sample: np.ndarray, low: np.ndarray, high: np.ndarray, scaled: bool) -> "Encoder":
+    def fit(cls, sample: np.ndarray, columns: Columns, scale: str) -> "Encoder":
+        """From (n, d) sampled rows, gaps and infinities included, for a `--scale`."""
+        low, high = columns.low, columns.high
         used = np.flatnonzero(high > low) if (high > low).any() else np.arange(1)
-        sample = sample[:, used].astype(np.float64)
+        sample = sample[np.isfinite(sample).all(axis=1)][:, used].astype(np.float64)
+        sample = sample if len(sample) else np.zeros((1, len(used)))
+        scaled = scale != "none"
         units = robust_scale(sample, low[used], high[used]) if scaled else np.ones(len(used))
+        weights = 1 / np.clip(units, 1e-300, 1e300)
         centre = np.quantile(sample, 0.5, axis=0, method="lower")
-        return cls(used, centre, 1 / np.clip(units, 1e-300, 1e300))
+        roomy = np.abs(np.log10(weights)).max() < 15 and np.abs([low, high]).max() < 1e37
+        narrow = np.array(columns.single and roomy)
+        return cls({"used": used, "centre": centre, "weights": weights, "narrow": narrow})
 
-    def suits_float32(self, low: np.ndarray, high: np.ndarray) -> bool:
-        """Whether weights, and differences between values, fit in float32 with room to spare."""
-        return bool(np.abs(np.log10(self.weights)).max() < 15 and np.abs([low, high]).max() < 1e37)
+    def point_type(self, columns: Columns | None = None) -> np.dtype:
+        """The type of the fitted table's points, or of those of new rows with these `columns`."""
+        fits = columns is None or (columns.single and np.abs(columns[:2]).max() < 1e37)
+        return np.dtype(np.float32 if self.state["narrow"] and fits else np.float64)
 
-    def admit(self, numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        """Finite rows of the scored columns as points: unscaled, so that no precision is lost."""
-        if len(self.used) < numbers.shape[1]:
-            numbers = numbers[:, self.used]
-        points = np.ascontiguousarray(numbers, dtype)
-        with np.errstate(over="ignore"):
-            room = np.minimum(REACH / self.weights, 1e307)
-        if len(points) and points.dtype == np.float64:
-            largest = max(points.max(), -points.min())
-            if largest > (room - np.abs(self.centre)).min():
-                points = np.clip(points, self.centre - room, self.centre + room)
-        return points
+    def encode(self, numbers: np.ndarray, dtype: np.dtype) -> Encoded:
+        """(n, d) rows in any memory order, as points of a `point_type`."""
+        kinds = np.full(len(numbers), SEARCHED, np.uint8)
+        points = np.array(numbers[:, self.used], dtype, order="F")
+        if not np.isfinite(numbers).all():
+            kinds[np.isnan(numbers).any(axis=1)] = Kind.UNSCORED
+            kinds[np.isinf(numbers).any(axis=1)] = Kind.INVALID
+            points[kinds != SEARCHED] = self.centre
+        if dtype == np.float64:
+            with np.errstate(over="ignore"):
+                room = np.minimum(REACH / self.weights, 1e307)
+            np.clip(points, self.centre - room, self.centre + room, out=points)
+        return Encoded(points, kinds)
 
-    def scaled(self, points: np.ndarray) -> np.ndarray:
+    def positions(self, points: np.ndarray) -> np.ndarray:
         return (points - self.centre) * self.weights
 
-    def unscaled(self, positions: np.ndarray) -> np.ndarray:
+    def decode(self, positions: np.ndarray) -> np.ndarray:
+        """(n, width) positions as values of the `used` columns, in the user's units."""
         return positions / self.weights + self.centre
-
-    def scaled_columns(self, columns: np.ndarray, start: int, stop: int) -> np.ndarray:
-        """`scaled`, for a stretch of rows that are stored column by column."""
-        out = np.empty((len(columns), stop - start))
-        _scale(columns, start, self.centre, self.weights, out)
-        return out
-
-
-@kernel
-def _scale(
-    columns: np.ndarray, start: int, centre: np.ndarray, weights: np.ndarray, out: np.ndarray
-) -> None:
-    for j in range(len(out)):
-        values, scaled, middle, weight = columns[j, start:], out[j], centre[j], weights[j]
-        for i in range(len(scaled)):
-            scaled[i] = (values[i] - middle) * weight

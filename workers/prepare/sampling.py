@@ -3,6 +3,56 @@
 import numpy as np
 
 from outsift.workers.kernels.jit import inline, kernel
+from outsift.workers.options import MethodOptions
+
+MOST_SAMPLED_VALUES = 2**23
+_AUTO_ROWS, _OTHER_ROWS = 2**18, 2**21
+
+
+def sample_size(width: int, options: MethodOptions) -> int:
+    """Rows from which the model and the cover are made.
+
+    Under `--scale auto` the sample's spacing is also the finest that counts. Any other scale gets
+    a larger one, from which the table's own spacing is better foreseen.
+    """
+    return min(_AUTO_ROWS if options.scale == "auto" else _OTHER_ROWS, MOST_SAMPLED_VALUES // width)
+
+
+def probe_count(rows: int, width: int) -> int:
+    """Sampled rows that are searched. In many columns a search reads most rows, so fewer are."""
+    affordable = max(10**10 // (rows * width), 2500) if width > 16 else rows
+    return min(10_000, 4_000_000 // width, affordable)
+
+
+def shown_size(width: int) -> int:
+    """Sampled rows that a result keeps, to stand for the table."""
+    return min(10_000, 4_000_000 // width)
+
+
+def spaced(size: int, total: int, start: int = 0, stop: int | None = None) -> np.ndarray:
+    """The rows from `start` to `stop` that are in a sample of `size` of `total` rows, in order.
+
+    The table is cut into `size` equal stretches, and each gives one row at random. So sorted
+    input is covered evenly, and the work does not grow with the table.
+    """
+    stop = total if stop is None else stop
+    if size >= total:
+        return np.arange(start, stop)
+    stretches = np.arange(max(start * size // total - 1, 0), min(stop * size // total + 2, size))
+    first, after = stretches * total // size, (stretches + 1) * total // size
+    rows = first + (fractions(stretches) * (after - first)).astype(np.int64)
+    return rows[(rows >= start) & (rows < stop)]
+
+
+def thinned(rows: np.ndarray, size: int, total: int) -> np.ndarray:
+    """The places of those of `rows` that stay when about `size` of `total` such rows do."""
+    return np.flatnonzero(fractions(rows) < size / max(total, 1))
+
+
+def fractions(numbers: np.ndarray) -> np.ndarray:
+    out = np.empty(len(numbers))
+    _fractions(numbers.astype(np.int64), out)
+    return out
 
 
 @inline
@@ -14,14 +64,7 @@ def fraction(number: int) -> float:
     return np.int64(state >> np.uint64(11)) / 2.0**53
 
 
-def sample(rows: np.ndarray, size: int, total: int) -> np.ndarray:
-    """The places of those of `rows` that are in a sample of about `size` of `total` rows."""
-    chosen = np.empty(len(rows), bool)
-    _choose(rows, size / max(total, 1), chosen)
-    return np.flatnonzero(chosen)
-
-
 @kernel
-def _choose(rows: np.ndarray, share: float, chosen: np.ndarray) -> None:
-    for i in range(len(rows)):
-        chosen[i] = fraction(rows[i]) < share
+def _fractions(numbers: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(numbers)):
+        out[i] = fraction(numbers[i])

@@ -51,6 +51,11 @@ class Tiles(NamedTuple):
             start += done
 
 
+def sampled_for_tiles(rows: int, chunk_rows: int) -> int:
+    """With 256 sampled rows for each, tiles come within about 10% of their planned size."""
+    return max(256 * rows // chunk_rows, 20_000)
+
+
 def draw_tiles(sample: np.ndarray, weights: np.ndarray, capacity: float) -> Tiles:
     """Tiles of about `capacity` sampled rows each."""
     sample = sample.astype(np.float64) + 0.0  # -0.0 and 0.0 are one value

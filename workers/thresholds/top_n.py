@@ -12,15 +12,15 @@ import numpy as np
 _DIGITS = [(word + at, min(13, 64 - at)) for word in (0, 64) for at in range(0, 64, 13)]
 
 
-class Threshold(NamedTuple):
+class TopN(NamedTuple):
     wanted: int  # rows still to take from among those that share the fixed bits
     rounds: int = 0
     score_bits: int = 0
     row_bits: int = 0
 
     @classmethod
-    def at(cls, score: float | None) -> "Threshold":
-        """The threshold that admits this score and higher ones; None admits nothing."""
+    def at(cls, score: float | None) -> "TopN":
+        """The line that admits this score and higher ones; None admits nothing."""
         return cls(0, 0, int(np.float64(np.inf if score is None else score).view(np.uint64)))
 
     def histogram(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -35,15 +35,17 @@ class Threshold(NamedTuple):
         digits = (word >> np.uint64(shift)) - np.uint64(fixed >> shift)
         return np.bincount(digits[digits < 2**bits].astype(np.int64), minlength=2**bits)
 
-    def narrowed(self, histogram: np.ndarray) -> "Threshold":
-        """The next round's threshold; it is final once `wanted` is 0."""
+    def narrowed(self, histogram: np.ndarray) -> "TopN":
+        """The next round's line; it is final once `wanted` is 0."""
         at, bits = _DIGITS[self.rounds]
         from_top = np.cumsum(histogram[::-1])
+        if from_top[-1] < self.wanted:  # There are no more than that.
+            return TopN(0)
         place = int(np.searchsorted(from_top, self.wanted))
         digit, surplus = len(histogram) - 1 - place, int(from_top[place]) - self.wanted
         key = (self.score_bits << 64 | self.row_bits) | digit << (128 - at - bits)
         wanted = int(histogram[digit]) - surplus if surplus else 0
-        return Threshold(wanted, self.rounds + 1, *divmod(key, 2**64))
+        return TopN(wanted, self.rounds + 1, *divmod(key, 2**64))
 
     def admits(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         high, low = _keys(scores, rows)
@@ -56,16 +58,16 @@ def _keys(scores: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return (scores + 0.0).view(np.uint64), ~rows.astype(np.uint64)
 
 
-def level_for(evidence: np.ndarray, wanted: int, total: int, attempt: int) -> float:
+def level_for(raw: np.ndarray, wanted: int, total: int, attempt: int) -> float:
     """A level that very probably leaves `wanted` of `total` rows above it, from a sample.
 
     Each further `attempt` is lower, and in the end -inf.
     """
-    expected = wanted * len(evidence) / total
-    doubt = 3 * np.sqrt(expected) + 4 if len(evidence) < total else 0
+    expected = wanted * len(raw) / total
+    doubt = 3 * np.sqrt(expected) + 4 if len(raw) < total else 0
     place = int(np.ceil(expected + doubt)) * 3 ** max(attempt - 1, 0) + 1
-    if place > len(evidence):
+    if place > len(raw):
         return -np.inf
-    level = np.sort(evidence)[-place]
+    level = np.sort(raw)[-place]
     # Rows that tie with the level can be most of the table, so the first attempt does without.
     return float(np.nextafter(level, -np.inf) if attempt else level)

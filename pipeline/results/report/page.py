@@ -1,7 +1,6 @@
 """The report, and the card that stands for a run in a notebook."""
 
 import os
-from dataclasses import fields
 from typing import Any
 
 import jinja2
@@ -9,7 +8,7 @@ import jinja2
 from outsift.results import destination, flagged, summary, wording
 from outsift.results.outliers import Outliers
 from outsift.run import Run
-from outsift.settings import Settings, flag
+from outsift.settings import OPTIONS, OWNERS, flag
 from outsift.storage.fs import absolute, exists, open_file
 
 TOP_ROWS = 50
@@ -82,9 +81,9 @@ def _funnel(counts: dict[str, int]) -> list[tuple[str, int, str]]:
 def _settings(recorded: dict[str, Any]) -> list[tuple[str, str]]:
     """The options that bear on this run, as the command line spells them."""
     shown = []
-    for option in fields(Settings):
+    for option in OPTIONS:
         value = recorded.get(option.name)
-        applies = option.metadata.get("method", recorded["method"]) == recorded["method"]
+        applies = OWNERS.get(option.name, recorded["method"]) == recorded["method"]
         if applies and value is not None:
             text = wording.listed(value, 30) if isinstance(value, list) else value
             text = ("no", "yes")[value] if isinstance(value, bool) else text

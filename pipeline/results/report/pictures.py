@@ -3,7 +3,6 @@
 import numpy as np
 
 from outsift.results import flagged
-from outsift.results.outliers import explain
 from outsift.results.report import canvas, density, methods, scores
 from outsift.results.report.canvas import Picture
 from outsift.results.wording import column
@@ -14,8 +13,13 @@ MOST_BARS = 8
 
 
 def pictures(run: Run) -> list[Picture]:
-    drawn = flagged.spread(run, MOST_DRAWN, "points", "nearby", "grouped")
-    blamed = explain(run, drawn).columns[:, 0]
+    drawn = flagged.spread(run, MOST_DRAWN, "numbers", "columns", "kind")
+    used, first = flagged.used(run), drawn["columns"][:, 0]
+    drawn.update(
+        points=np.nan_to_num(drawn["numbers"][:, used]).clip(-1e150, 1e150),
+        grouped=drawn["kind"] == 1,
+    )
+    blamed = np.where(first < 0, -1, np.searchsorted(used, first))
     width = len(run.summary["columns"])
     counts = np.bincount(blamed[blamed >= 0], minlength=width)
     ranked = np.argsort(-counts, kind="stable")

@@ -3,7 +3,7 @@ import pytest
 
 from outsift.engine import shuffle
 from outsift.workers.kernels.sort import group
-from outsift.workers.thresholds.top_n import Threshold
+from outsift.workers.thresholds.top_n import TopN
 
 
 @pytest.mark.parametrize("tasks", [50, 500, 50_000])
@@ -31,7 +31,7 @@ def test_histograms_find_the_highest_scores(seed):
     rng = np.random.default_rng(seed)
     scores = rng.lognormal(0, 9, 500) if seed % 2 else rng.integers(4, size=500) / 3
     rows, wanted = rng.choice(2**40, 500, replace=False), int(rng.integers(1, 501))
-    threshold = Threshold(wanted)
+    threshold = TopN(wanted)
     while threshold.wanted:
         halves = (threshold.histogram(scores[s::2], rows[s::2]) for s in range(2))
         threshold = threshold.narrowed(sum(halves))

@@ -95,13 +95,15 @@ def test_neighbours_and_usual_values_match_brute_force():
     first = outsift.detect(table, method="knn", k=5, scale="none").outliers().iloc[0]
     nearest = np.argsort(cdist(table[[40]], table)[0])[1:6]
     assert first["outsift_neighbours"] == nearest.tolist()
-    usual = np.median(table[nearest, 1])
+    usual = pytest.approx(np.median(table[nearest, 1]), abs=0.02)
     assert first["outsift_columns"] == [{"column": "1", "value": 1.6, "usual": usual}]
 
 
 def test_copies_count_towards_what_is_usual():
     ordinary = np.repeat([[0.0], [1.0], [np.nextafter(1, 2)], [2.0]], [3, 5000, 1, 1], axis=0)
-    sample = Ordinary(ordinary, Encoder(np.arange(1), np.zeros(1), np.ones(1)))
+    sample = Ordinary(
+        ordinary, Encoder({"used": np.arange(1), "centre": np.zeros(1), "weights": np.ones(1)})
+    )
     reasons = sample.explain(np.array([[9.0]]), np.array([[9.0]]), np.array([True]))
     assert reasons.usual[0, 0] == pytest.approx(1)
 

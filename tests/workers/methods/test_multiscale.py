@@ -68,7 +68,7 @@ def test_a_clump_is_called_a_group_and_a_lone_row_is_not():
     table[20:23] = -12 * np.eye(3)
     method, candidates, _ = fitted(brute_force(table, 10), "multiscale")
     assert candidates.rows[:23].tolist() == list(range(23))
-    assert method.grouped(candidates)[:23].tolist() == [True] * 20 + [False] * 3
+    assert method.clumped(candidates)[:23].tolist() == [True] * 20 + [False] * 3
 
 
 @pytest.mark.parametrize("columns", [1, 2, 6])

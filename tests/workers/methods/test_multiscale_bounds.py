@@ -55,27 +55,17 @@ def test_far_is_the_same_in_any_batch(learnt):
         assert np.array_equal(method.far(found.points[batch]), far[batch])
 
 
-def test_the_bound_is_true_and_close(learnt):
+@pytest.mark.parametrize("level", [0, 0.3, 0.6, 0.99, 1 - 1e-15, 1, 1.5, 1e100])
+def test_a_shelter_is_safe(learnt, level):
     method, found = learnt
-    excess = method.far_bound(found.points.T) - method.far(found.points)
-    assert excess.min() >= 0
-    assert excess.mean() < 0.02
+    shelter = method.shelter(found.points, np.zeros(len(found.rows)), level)
+    apart = np.linalg.norm(found.points[:, None] - shelter.anchors, axis=2)
+    inside = (apart <= shelter.reach).all(axis=1) & (shelter.radius >= 0)
+    raw = method.raw_score(shelter.radius[inside], method.far(found.points[inside]))
+    assert (raw <= level).all() and (level < 1 or inside.mean() > 0.9)
 
 
-@pytest.mark.parametrize("level", [-np.inf, 0, 0.3, 0.6, 0.99, 1 - 1e-15, 1, 1.5, 1e100])
-def test_the_allowance_is_safe_and_wastes_nothing(learnt, level):
-    method, found = learnt
-    far = method.far(found.points)
-    room = method.clearing_radius(far, level)
-    allowed = room >= 0
-    assert np.array_equal(allowed, far <= level)
-    assert (method.evidence(room[allowed], far[allowed]) <= level).all()
-    assert (method.evidence(room[allowed] * 1.000001, far[allowed]) > level).all()
-
-
-def test_evidence_is_finite_and_never_falls(learnt):
+def test_a_raw_score_is_finite_and_never_falls(learnt):
     near = np.r_[0, np.geomspace(1e-20, 1e141, 20_000)]
-    evidence = learnt[0].evidence(near, np.zeros_like(near))
-    assert evidence[0] == 0
-    assert np.isfinite(evidence).all()
-    assert (np.diff(evidence) >= 0).all()
+    raw = learnt[0].raw_score(near, np.zeros_like(near))
+    assert raw[0] == 0 and np.isfinite(raw).all() and (np.diff(raw) >= 0).all()

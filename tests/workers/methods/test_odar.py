@@ -72,7 +72,7 @@ def test_paper_reproduces_table_five(shared):
 
 def test_default_clustering_rejects_the_denser_candidates(heavy_tails):
     method, candidates, level = fitted(heavy_tails, "odar")
-    scores, flagged = method.judge(candidates, heavy_tails, level)
+    scores, flagged = method.judge(candidates, heavy_tails)
     assert level < scores[~flagged].max() < scores[flagged].min()
     assert np.array_equal(np.argsort(scores), np.argsort(-method.outputs()["rho"]))
 
@@ -85,8 +85,8 @@ def test_any_object_with_fit_predict(heavy_tails):
 
 @pytest.mark.parametrize("paper", [False, True])
 def test_new_rows_meet_the_stored_cut_off_in_any_batch(heavy_tails, paper):
-    method, _, level = fitted(heavy_tails, "odar", paper=paper)
+    method = fitted(heavy_tails, "odar", paper=paper)[0]
     new = brute_force(heavy_tails.points, 10, np.geomspace([0.01, 0.01], [1e140, 1e140], 200))
-    scores, flagged = method.judge(new, heavy_tails, level)
+    scores, flagged = method.judge(new, heavy_tails)
     assert not flagged[0] and flagged[10:].all() and np.isfinite(scores).all()
-    assert [method.judge(new[[i]], heavy_tails, level)[0][0] for i in range(200)] == list(scores)
+    assert [method.judge(new[[i]], heavy_tails)[0][0] for i in range(200)] == list(scores)

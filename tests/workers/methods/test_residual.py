@@ -69,28 +69,28 @@ def test_default_flags_the_small_components_without_an_anchor(heavy_tails):
     labels = connected_components(graph)[1]
     anchored = np.isin(labels, labels[heavy_tails.distances.mean(axis=1) <= reach])
     expected = ~anchored & (np.bincount(labels)[labels] <= 10)
-    scores, flagged = method.judge(candidates, heavy_tails, reach)
+    scores, flagged = method.judge(candidates, heavy_tails)
     assert np.array_equal(candidates.rows[flagged], np.flatnonzero(expected))
     assert reach <= scores[~flagged].min() <= scores[~flagged].max() < scores[flagged].min()
 
 
 def test_a_row_alone_gets_the_same_verdict_from_what_it_follows(heavy_tails):
     method, candidates, level = fitted(heavy_tails, "residual")
-    scores, flagged = method.judge(candidates, heavy_tails, level)
+    scores, flagged = method.judge(candidates, heavy_tails)
     for place, row in enumerate(candidates.rows):
         rows = np.array([row])
         for _ in range(10):
             found = heavy_tails[rows]
-            rows = np.union1d(rows, found.neighbours[method.follow(found, level)])
-        alone = method.judge(candidates[[place]], heavy_tails[rows], level)
+            rows = np.union1d(rows, found.neighbours[method.expand(found, level)])
+        alone = method.judge(candidates[[place]], heavy_tails[rows])
         assert (alone[0][0], alone[1][0]) == (scores[place], flagged[place])
 
 
 @pytest.mark.parametrize("paper", [False, True])
 def test_new_rows(heavy_tails, paper):
-    method, _, level = fitted(heavy_tails, "residual", paper=paper)
+    method = fitted(heavy_tails, "residual", paper=paper)[0]
     new = brute_force(heavy_tails.points, 10, np.array([[0.0, 0.0], [500.0, 500.0]]))
-    scores, flagged = method.judge(new, heavy_tails, level)
+    scores, flagged = method.judge(new, heavy_tails)
     assert flagged.tolist() == [False, True] and scores[0] < scores[1]
 
 
@@ -98,6 +98,6 @@ def test_a_far_trio_is_a_group():
     trio = [[30, 0], [30.01, 0], [30, 0]]
     points = np.vstack([np.random.default_rng(0).normal(size=(1000, 2)), trio, [[0, -30]]])
     found = brute_force(points, 10)
-    method, _, level = fitted(found, "residual")
-    assert method.judge(found[-4:], found, level)[1].all()
-    assert method.grouped(found[-4:]).tolist() == [True, True, True, False]
+    method = fitted(found, "residual")[0]
+    assert method.judge(found[-4:], found)[1].all()
+    assert method.clumped(found[-4:]).tolist() == [True, True, True, False]

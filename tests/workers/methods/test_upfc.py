@@ -59,12 +59,12 @@ def test_paper_centres_are_a_fixed_point_of_the_printed_equations():
 
 def test_paper_flags_a_small_cluster_though_it_is_typical_of_itself():
     found = brute_force(np.vstack([blobs(2, 200, 8)[1], np.full((4, 8), 200)]), 10)
-    method, _, level = fitted(found, "upfc", paper=True, clusters=3)
+    method = fitted(found, "upfc", paper=True, clusters=3)[0]
     assert method.outputs()["typicalities"][-4:].max(axis=1).min() > 0.99
-    scores, flagged = method.judge(found, found, level)
+    scores, flagged = method.judge(found, found)
     assert np.flatnonzero(flagged).tolist() == [400, 401, 402, 403]
     assert scores[-4:].min() > scores[:-4].max()
-    assert method.grouped(found)[-4:].all()
+    assert method.clumped(found)[-4:].all()
 
 
 @pytest.mark.parametrize("clusters", [None, 25])
@@ -83,10 +83,10 @@ def test_coinciding_centres_are_reported():
 def test_a_remote_clump_gets_no_centre_and_is_a_group():
     points = blobs(2, 1500, 3)[1]
     found = brute_force(np.vstack([points, 100 + points[:12] / 100]), 10)
-    method, _, level = fitted(found, "upfc")
+    method = fitted(found, "upfc")[0]
     assert method.facts()["clusters"] == 2
-    assert method.judge(found[-12:], found, level)[1].all()
-    assert method.grouped(found[-12:]).all()
+    assert method.judge(found[-12:], found)[1].all()
+    assert method.clumped(found[-12:]).all()
 
 
 @pytest.mark.parametrize("approach", [1, 2])
@@ -95,7 +95,7 @@ def test_typicality_decides_among_the_candidates(approach):
     wide, tight = random.normal(size=(1500, 2)) * 3, random.normal(size=(1500, 2)) * 0.05 + 30
     found = brute_force(np.vstack([wide, tight, [[30, 34], [30, -30]]]), 10)
     method, candidates, level = fitted(found, "upfc", approach=approach)
-    scores, flagged = method.judge(candidates, found, level)
+    scores, flagged = method.judge(candidates, found)
     typicalities = method.outputs()["typicalities"]
     tested = typicalities.mean(axis=1) if approach == 1 else typicalities.max(axis=1)
     assert np.array_equal(flagged, tested <= method.facts()["alpha"])
@@ -105,7 +105,7 @@ def test_typicality_decides_among_the_candidates(approach):
 
 def test_a_verdict_does_not_depend_on_the_batch():
     found = brute_force(blobs(12, 40, 9)[1], 10)
-    method, _, level = fitted(found, "upfc", approach=1)
-    together = np.column_stack(method.judge(found, found, level))
-    alone = [np.concatenate(method.judge(found[[row]], found, level)) for row in found.rows]
+    method = fitted(found, "upfc", approach=1)[0]
+    together = np.column_stack(method.judge(found, found))
+    alone = [np.concatenate(method.judge(found[[row]], found)) for row in found.rows]
     assert np.array_equal(alone, together)

@@ -11,7 +11,7 @@ ranks best but flags nothing, since it is large for every cluster of less than a
 
 import numpy as np
 
-from outsift.workers.methods.base import Method, Searched
+from outsift.workers.methods.base import Method, Sample, Searched, Shelter
 from outsift.workers.methods.multiscale import witnesses
 from outsift.workers.thresholds.fence import EDGE, FEW, distance_fence, spacing
 
@@ -20,11 +20,11 @@ USUAL = 0.9
 
 
 class Multiscale(Method):
-    def learn(self, sample: Searched, total: int) -> None:
-        near = self.near(sample.distances)
-        near_fence = distance_fence(near, sample.points)
+    def learn(self, sample: Sample) -> None:
+        near = self.near(sample.probes.distances)
+        near_fence = sample.fence(near)
         # Isolated rows would stretch the witnesses, and hide a group behind their own distances.
-        points = sample.points[near <= near_fence]
+        points = sample.probes.points[near <= near_fence]
         count = len(points)
         size = max(min(FEW, count // 8), 1)
         groups = witnesses.choose(points, size, min(512, 4 * count // size))
@@ -37,7 +37,7 @@ class Multiscale(Method):
             units=np.array([_usual(near), _usual(witnesses.distance(points.T, broad))]),
         )
 
-    def level(self, sample: Searched, wanted: float | None) -> float:
+    def threshold(self, wanted: float | None) -> float:
         return 1.0 if wanted is None else wanted
 
     def far(self, points: np.ndarray) -> np.ndarray:
@@ -45,23 +45,24 @@ class Multiscale(Method):
         columns = np.ascontiguousarray(points.T)
         return self._far(columns, witnesses.distance(columns, self.state["broad"]))
 
-    def far_bound(self, columns: np.ndarray) -> np.ndarray:
-        return self._far(columns, witnesses.distance_bound(columns, self.state["broad"]))
-
-    def evidence(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
+    def raw_score(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
         return np.maximum(_score(near, self.state["fences"][0], near, self.state["units"][0]), far)
 
-    def clearing_radius(self, far: np.ndarray, level: float) -> np.ndarray:
-        limit, unit = self.state["fences"][0], self.state["units"][0]
-        safe = max(level, 0.0) * (1 - 1e-9)
-        room = safe * limit if level >= 1 else min(unit * safe / (1 - safe), limit)
-        return np.where(far <= level, room, -1.0)
+    def shelter(self, centres: np.ndarray, spreads: np.ndarray, level: float) -> Shelter:
+        fences, units = self.state["fences"], self.state["units"]
+        odds = max(level, 0.0) / (1 - level) if level < 1 else np.inf
+        limits = np.minimum(fences * max(level, 1), units * odds) * (1 - 1e-9)
+        balls = [_ball(centres, self.state["groups"], fences[1] * max(level, 1) * (1 - 1e-9))]
+        if level < 1:
+            balls.append(_ball(centres, self.state["broad"], units[1] * odds * (1 - 1e-9)))
+        anchors, reach = (np.stack(part, axis=1) for part in zip(*balls, strict=True))
+        return Shelter.anywhere(centres, limits[0])._replace(anchors=anchors, reach=reach)
 
-    def grouped(self, candidates: Searched) -> np.ndarray:
+    def clumped(self, candidates: Searched) -> np.ndarray:
         # The median, so that a group of fewer than k rows is still called one.
         close = np.median(candidates.distances, axis=1)
         far = self.far(candidates.points)
-        return (close <= self.state["fences"][0]) & (self.evidence(close, far) == far)
+        return (close <= self.state["fences"][0]) & (self.raw_score(close, far) == far)
 
     def _far(self, columns: np.ndarray, broad: np.ndarray) -> np.ndarray:
         limit = self.state["fences"][1]
@@ -79,6 +80,14 @@ def _group_fence(points: np.ndarray, groups: np.ndarray, lattice: bool) -> float
         least=EDGE if lattice else 1.3,  # Witnesses are too coarse to follow a hard edge.
         most=4.0,  # Past the last witness the tail is flatter than its start suggests.
     )
+
+
+def _ball(centres: np.ndarray, sets: np.ndarray, limit: float) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of each centre's best witness, and how far from it the distance is within limit."""
+    means, variances = sets[:-1].T, sets[-1]
+    best = ((means**2).sum(axis=1) + variances - 2 * centres @ means.T).argmin(axis=1)
+    room = limit * limit - variances[best]
+    return means[best], np.where(room >= 0, np.sqrt(np.abs(room)), -1)
 
 
 def _usual(distances: np.ndarray) -> float:

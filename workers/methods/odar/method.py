@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from outsift.workers.methods.base import Arrays, Method, Searched
+from outsift.workers.methods.base import Arrays, Method, Sample, Searched
 from outsift.workers.methods.odar.clusterers import high_order_density, lowest_cluster, shrink
+from outsift.workers.methods.odar.options import OdarOptions
 from outsift.workers.methods.published import Published, either
 from outsift.workers.methods.verdicts import generous_fence, locate
 
@@ -24,6 +25,7 @@ class _Space(Method):
     """What both settings share: the two densities, and a cut-off from clustering the second."""
 
     fitted = True
+    options: OdarOptions
 
     def near(self, distances: np.ndarray) -> np.ndarray:
         """The one distance that, k times over, would give the row its density."""
@@ -65,22 +67,25 @@ class Odar(_Space):
     because a clusterer splits whatever it is given, even if all of it is outliers.
     """
 
-    def learn(self, sample: Searched, total: int) -> None:
-        longest = sample.distances[:, -1]
-        trimmed = SPAN_TRIM * generous_fence(longest, sample.points, CERTAIN_SHARE)
+    def learn(self, sample: Sample) -> None:
+        longest = sample.probes.distances[:, -1]
+        trimmed = SPAN_TRIM * generous_fence(sample, longest, CERTAIN_SHARE)
         self._set_span(min(longest.max(), trimmed))
-        near = self.weigh(sample)
+        near = self.weigh(sample.probes)
         self._set_usual(np.minimum(near, self.state["span"]))
-        fences = [generous_fence(near, sample.points, s) for s in (CANDIDATE_SHARE, CERTAIN_SHARE)]
+        fences = [generous_fence(sample, near, s) for s in (CANDIDATE_SHARE, CERTAIN_SHARE)]
         self.state["fences"] = np.sort(fences)
 
-    def level(self, sample: Searched, wanted: float | None) -> float:
+    def threshold(self, wanted: float | None) -> float:
         return float(self.state["fences"][0]) if wanted is None else wanted
 
-    def describe(self, candidates: Searched, around: Searched, level: float) -> Arrays:
+    def unit(self) -> float:
+        return float(self.state["cut"])
+
+    def describe(self, candidates: Searched, around: Searched) -> Arrays:
         return {"near": self.weigh(candidates)}
 
-    def fit(self, described: Arrays, count: int, level: float) -> None:
+    def fit(self, described: Arrays) -> None:
         near = described["near"]
         generous, strict = self.state["fences"]
         rho, h, cut = self._rho(near), np.ones(len(near)), generous
@@ -93,9 +98,7 @@ class Odar(_Space):
             cut = min(max(self._cut(near, lowest.sum()), generous), strict)
         self.state.update(rows=described["rows"], rho=rho, h=h, cut=np.array(cut))
 
-    def judge(
-        self, candidates: Searched, around: Searched, level: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
         near = self.weigh(candidates)
         return near, near > self.state["cut"]
 
@@ -103,13 +106,13 @@ class Odar(_Space):
 class PublishedOdar(Published, _Space):
     """All rows are clustered, and each one's verdict is kept. New rows meet the cut-off."""
 
-    def learn(self, sample: Searched, total: int) -> None:
-        self._set_span(np.ptp(sample.distances))  # Until `fit` has seen every row.
+    def learn(self, sample: Sample) -> None:
+        self._set_span(np.ptp(sample.probes.distances))  # Until `fit` has seen every row.
 
-    def describe(self, candidates: Searched, around: Searched, level: float) -> Arrays:
+    def describe(self, candidates: Searched, around: Searched) -> Arrays:
         return {"distances": candidates.distances}
 
-    def fit(self, described: Arrays, count: int, level: float) -> None:
+    def fit(self, described: Arrays) -> None:
         self._set_span(np.ptp(described["distances"]))
         near = self.near(described["distances"])
         self._set_usual(near)
@@ -119,9 +122,7 @@ class PublishedOdar(Published, _Space):
         cut = np.array(self._cut(near, flagged.sum()))
         self.state.update(rows=described["rows"], rho=rho, h=h, flagged=flagged, cut=cut)
 
-    def judge(
-        self, candidates: Searched, around: Searched, level: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
         near = self.weigh(candidates)
         places, known = locate(self.state["rows"], candidates.rows)
         flagged = np.where(known, self.state["flagged"][places], near > self.state["cut"])

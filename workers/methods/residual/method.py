@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from outsift.workers.methods.base import Arrays, Method, Searched
+from outsift.workers.methods.base import Arrays, Method, Sample, Searched
 from outsift.workers.methods.published import Published, either
 from outsift.workers.methods.residual import links
 from outsift.workers.methods.verdicts import banded, generous_fence, locate
@@ -42,37 +42,38 @@ class Residual(_Curve):
     def reach(self) -> float:
         return float(self.state["reach"])
 
-    def learn(self, sample: Searched, total: int) -> None:
-        reach = generous_fence(self.weigh(sample), sample.points, CANDIDATE_SHARE)
+    def learn(self, sample: Sample) -> None:
+        reach = generous_fence(sample, self.weigh(sample.probes), CANDIDATE_SHARE)
         self.state["reach"] = np.array(reach)
 
-    def level(self, sample: Searched, wanted: float | None) -> float:
+    def threshold(self, wanted: float | None) -> float:
         return self.reach if wanted is None else min(self.reach, wanted)
 
-    def follow(self, found: Searched, level: float) -> np.ndarray:
-        return (found.distances <= self.reach) & (self.weigh(found) > level)[:, None]
+    def unit(self) -> float:
+        return 3 * self.reach
 
-    def describe(self, candidates: Searched, around: Searched, level: float) -> Arrays:
+    def expand(self, found: Searched, threshold: float) -> np.ndarray:
+        return (found.distances <= self.reach) & (self.weigh(found) > threshold)[:, None]
+
+    def describe(self, candidates: Searched, around: Searched) -> Arrays:
         return {
             "first_link": self._links(candidates, around)[1].min(axis=1),
             "sparse": self.weigh(candidates) > self.reach,
         }
 
-    def fit(self, described: Arrays, count: int, level: float) -> None:
+    def fit(self, described: Arrays) -> None:
         first_links = described["first_link"][described["sparse"]]
-        self.state["curve"] = links.residual_curve(first_links, self.options.k)
+        self.state["curve"] = links.residual_curve(first_links, self.k)
 
-    def judge(
-        self, candidates: Searched, around: Searched, level: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
         near = self.weigh(candidates)
         places, ranks = self._links(candidates, around)
         size = self._component_size(candidates, around, places, ranks <= self.stop)
-        flagged = (near > self.reach) & (size <= self.options.k)
+        flagged = (near > self.reach) & (size <= self.k)
         unlinked = (ranks == links.NEVER).mean(axis=1)
         return banded(near * (1 + unlinked), flagged, self.reach), flagged
 
-    def grouped(self, candidates: Searched) -> np.ndarray:
+    def clumped(self, candidates: Searched) -> np.ndarray:
         distances = candidates.distances
         gap_after = np.diff(distances, axis=1) > self.reach
         return (gap_after & (distances[:, :-1] <= self.reach)).sum(axis=1) > 0
@@ -99,14 +100,16 @@ class Residual(_Curve):
         their_places[sparse], ranks = self._links(around[sparse], around)
         their_links[sparse] = ranks <= self.stop
         roots = links.components(their_places, their_links)
-        weights = np.bincount(roots, np.where(sparse, 1, self.options.k + 1))
+        weights = np.bincount(roots, np.where(sparse, 1, self.k + 1))
         return links.joined_weight(roots[places], linked, weights) + (candidates.rows < 0)
 
 
 class PublishedResidual(Published, _Curve):
     """One graph over all rows, with copies merged. Each row's verdict is kept in the state."""
 
-    def fit(self, described: Arrays, count: int, level: float) -> None:
+    fit_bytes = 3000  # up to 64 neighbours, several times
+
+    def fit(self, described: Arrays) -> None:
         points, merged = np.unique(described["points"], axis=0, return_inverse=True)
         merged = merged.ravel()
         distances, neighbours, linked = self._graph(points)
@@ -123,13 +126,11 @@ class PublishedResidual(Published, _Curve):
             score=scores[merged],
         )
 
-    def judge(
-        self, candidates: Searched, around: Searched, level: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
         scores, size = self._verdicts(candidates)
         return scores, size < self.stop
 
-    def grouped(self, candidates: Searched) -> np.ndarray:
+    def clumped(self, candidates: Searched) -> np.ndarray:
         size = self._verdicts(candidates)[1]
         return (size > 1) & (size < self.stop)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from outsift.workers.methods.upfc.centres import squared_distances
-from outsift.workers.options import MethodOptions
+from outsift.workers.methods.upfc.options import UpfcOptions
 
 # Rows that are weighed at once.
 BATCH = 4096
@@ -28,7 +28,7 @@ def _total(terms: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Fuzzy:
-    options: MethodOptions
+    options: UpfcOptions
     beta: float
     clusters: int
 

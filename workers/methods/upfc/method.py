@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from outsift.workers.methods.base import Arrays, Method, Searched
+from outsift.workers.methods.base import Arrays, Method, Sample, Searched, Shelter
 from outsift.workers.methods.published import Published, either
 from outsift.workers.methods.upfc.centres import (
     ROWS_PER_CLUSTER,
@@ -14,6 +14,7 @@ from outsift.workers.methods.upfc.centres import (
     varying,
 )
 from outsift.workers.methods.upfc.fuzzy import Fuzzy, total_variance
+from outsift.workers.methods.upfc.options import UpfcOptions
 from outsift.workers.methods.verdicts import banded, generous_fence
 from outsift.workers.thresholds.fence import fence
 
@@ -70,6 +71,7 @@ class _Clusters(Method):
     """What both settings share: the start, the typicality test and the outputs."""
 
     fitted = True
+    options: UpfcOptions
 
     @property
     def fuzzy(self) -> Fuzzy:
@@ -111,11 +113,11 @@ class _Clusters(Method):
             points = points[~small]
         return columns, centres
 
-    def _isolation(self, sample: Searched) -> tuple[float, np.ndarray]:
+    def _isolation(self, sample: Sample) -> tuple[float, np.ndarray]:
         """The `near` beyond which a row is isolated, and the sampled rows that are not."""
-        near = self.near(sample.distances)
-        isolated = generous_fence(near, sample.points, ISOLATED_SHARE)
-        return isolated, sample.points[near <= max(isolated, near.min())]
+        near = self.near(sample.probes.distances)
+        isolated = generous_fence(sample, near, ISOLATED_SHARE)
+        return isolated, sample.probes.points[near <= max(isolated, near.min())]
 
     def _keep(self, columns: np.ndarray, centres: np.ndarray, beta: float) -> None:
         """Store the model, with the `atypicality` from which a row is flagged."""
@@ -146,7 +148,7 @@ class _Clusters(Method):
 class Upfc(_Clusters):
     """Fitted on the sample without its outliers. Typicality decides on isolated or remote rows."""
 
-    def learn(self, sample: Searched, total: int) -> None:
+    def learn(self, sample: Sample) -> None:
         isolated, points = self._isolation(sample)
         columns, centres = self._start(points)
         fuzzy = Fuzzy(self.options, total_variance(columns), len(centres))
@@ -156,43 +158,44 @@ class Upfc(_Clusters):
         if self.options.clusters is None:
             centres = centres[~_repeated(columns, centres)]
         self._keep(columns, centres, fuzzy.beta)
-        remote = max(fence(self.far(sample.points), REMOTE_SHARE), least_remote)
+        remote = max(fence(self.far(sample.probes.points), REMOTE_SHARE), least_remote)
         self.state.update(isolated=np.array(isolated), remote=np.array(remote))
 
-    def level(self, sample: Searched, wanted: float | None) -> float:
+    def threshold(self, wanted: float | None) -> float:
         return float(self.state["remote"]) if wanted is None else wanted
 
     def far(self, points: np.ndarray) -> np.ndarray:
         return np.sqrt(closest(points.T, self.state["centres"])[0])
 
-    def far_bound(self, columns: np.ndarray) -> np.ndarray:
-        return self.far(columns.T)
-
-    def evidence(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
+    def raw_score(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
         if self.options.ranked:
             return far
         return np.where(near > self.state["isolated"], far + 2 * self.state["remote"], far)
 
-    def clearing_radius(self, far: np.ndarray, level: float) -> np.ndarray:
-        return np.where(far > level, -1, np.inf if self.options.ranked else self.state["isolated"])
+    def shelter(self, centres: np.ndarray, spreads: np.ndarray, level: float) -> Shelter:
+        radius = np.inf if self.options.ranked else float(self.state["isolated"])
+        anchors = self.state["centres"][closest(centres.T, self.state["centres"])[1]]
+        reach = np.full((len(centres), 1), level)
+        return Shelter.anywhere(centres, radius)._replace(anchors=anchors[:, None], reach=reach)
+
+    def unit(self) -> float:
+        return (1 if self.options.ranked else 2) * float(self.state["remote"])
 
     def ordinary(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
         return far
 
-    def describe(self, candidates: Searched, around: Searched, level: float) -> Arrays:
+    def describe(self, candidates: Searched, around: Searched) -> Arrays:
         return {"squared": self._squared(candidates.points).T}
 
-    def fit(self, described: Arrays, count: int, level: float) -> None:
+    def fit(self, described: Arrays) -> None:
         self.state.update(described)
 
-    def judge(
-        self, candidates: Searched, around: Searched, level: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
         squared = self._squared(candidates.points)
         far, flagged = np.sqrt(squared.min(axis=0)), self._atypical(squared)
-        return far if self.options.ranked else banded(far, flagged, level), flagged
+        return far if self.options.ranked else banded(far, flagged, self.threshold(None)), flagged
 
-    def grouped(self, candidates: Searched) -> np.ndarray:
+    def clumped(self, candidates: Searched) -> np.ndarray:
         crowded = self.near(candidates.distances) <= self.state["isolated"]
         return crowded & (self.far(candidates.points) > self.state["remote"])
 
@@ -200,11 +203,11 @@ class Upfc(_Clusters):
 class PublishedUpfc(Published, _Clusters):
     """Fitted on all rows, from the best of several starts, with a fixed alpha."""
 
-    def learn(self, sample: Searched, total: int) -> None:
+    def learn(self, sample: Sample) -> None:
         clusters = self.options.clusters or len(self._start(self._isolation(sample)[1])[1])
         self.state["clusters"] = np.array(clusters)
 
-    def fit(self, described: Arrays, count: int, level: float) -> None:
+    def fit(self, described: Arrays) -> None:
         points = described["points"]
         columns, few = np.ascontiguousarray(points.T), _thinned(points)
         fuzzy = Fuzzy(self.options, total_variance(columns), int(self.state["clusters"]))
@@ -217,16 +220,14 @@ class PublishedUpfc(Published, _Clusters):
         small = _sizes(columns, centres)[1] < least_size
         self.state.update(rows=described["rows"], squared=self._squared(points).T, small=small)
 
-    def judge(
-        self, candidates: Searched, around: Searched, level: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
         squared = self._squared(candidates.points)
-        flagged = self._atypical(squared) | self.grouped(candidates)
+        flagged = self._atypical(squared) | self.clumped(candidates)
         # A wild row gets a centre of its own, which must not make it rank last.
         small = self.state["small"]
         return np.sqrt(squared[~small | small.all()].min(axis=0)), flagged
 
-    def grouped(self, candidates: Searched) -> np.ndarray:
+    def clumped(self, candidates: Searched) -> np.ndarray:
         return self.state["small"][closest(candidates.points.T, self.state["centres"])[1]]
 
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from oracle import AWKWARD, awkward, brute_force
 
-from outsift.workers.filters.adaptive import clear
 from outsift.workers.kernels.simd import WIDTH
 from outsift.workers.neighbours.search import nearest, search
 from outsift.workers.neighbours.tree import START, STOP, build
@@ -63,14 +62,3 @@ def test_cells_hold_every_row_once_inside_their_boxes(kind):
         assert (held.min(axis=0) == cells.low[node]).all()
         assert (held.max(axis=0) == cells.high[node]).all()
         assert node not in cells.leaves() or len(held) <= WIDTH or (held == held[0]).all()
-
-
-@pytest.mark.parametrize("kind", AWKWARD)
-def test_no_row_is_cleared_by_a_radius_a_hair_too_short(kind):
-    points = awkward(kind)
-    cells, weights = cells_of(points), np.ones(points.shape[1])
-    reach = brute_force(points, 5)[0][cells.rows, -1]
-    short = np.nextafter(reach * (1 - 1e-13), -1)
-    assert not clear(cells, cells.leaves(), weights, 0, short, 5).any()
-    if kind != "tiny":  # its squares underflow, so only whole cells can be cleared
-        assert clear(cells, cells.leaves(), weights, 0, 3 * reach + 0.01, 5).mean() > 0.9

@@ -1,0 +1,160 @@
+"""Segment: judge each of a bucket's small segments on its own, in memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise, zip_longest
+
+import numpy as np
+
+from outsift.engine.runner import StageRunner
+from outsift.engine.shuffle import ShuffleInput, ShufflePlan, joined
+from outsift.engine.task import Result, Task
+from outsift.stages import explain
+from outsift.stages.layout import Layout
+from outsift.storage.run.group import Group
+from outsift.workers import verdicts
+from outsift.workers.filters.planning import Quota
+from outsift.workers.options import MethodOptions
+from outsift.workers.whole import Judged, TooFewRowsError, Whole
+
+_NAMED = 5  # of the segments that are not scored, a row of this many is kept to name them
+
+
+@dataclass(frozen=True)
+class Segmented:
+    scores: list[ShuffleInput]  # for each chunk of the result
+    verdicts: list[Group]
+    segments: int
+    unscored: int  # segments that are too small, or that the finished run has not seen
+    examples: list[int]  # a row of some of those
+    highest: float  # of the thresholds, in the units of the scores
+
+
+def run(
+    runner: StageRunner,
+    layout: Layout,
+    buckets: list[Group],
+    options: MethodOptions,
+    quota: Quota,
+    reference: list[Group] | None = None,
+) -> Segmented:
+    """With a finished run's buckets as the `reference`, the rows are new ones."""
+    plan = layout.to_chunks(len(buckets))
+    pairs = zip_longest(buckets, reference or ())
+    stage = runner.stage(
+        "segment", _segment, [(layout, *pair, options, quota, plan) for pair in pairs]
+    )
+    examples = sorted(row for result in stage.results for row in result["examples"])[:_NAMED]
+    highest = max(float(result["highest"]) for result in stage.results)
+    counts = stage.total("segments"), stage.total("unscored")
+    scores = runner.deliver("segment", stage, plan)
+    return Segmented(scores, stage.listed("batches"), *counts, examples, highest)
+
+
+def _segments(bucket: Group) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each segment's key, row numbers and (n, d) numbers."""
+    keys, rows, columns = bucket.load("keys", "rows", "columns").values()
+    ends = np.flatnonzero(np.diff(keys, prepend=~keys[:1], append=~keys[-1:]))
+    for start, stop in pairwise(ends.tolist()):
+        yield int(keys[start]), rows[start:stop], np.asfortranarray(columns[:, start:stop].T)
+
+
+@dataclass
+class _Output:
+    """Collects many small segments' results, to store them together."""
+
+    task: Task
+    layout: Layout
+    batches: list[int] = field(default_factory=list)
+    scores: list[dict[str, np.ndarray]] = field(default_factory=list)
+    judged: list[verdicts.Verdicts] = field(default_factory=list)
+    evidence: list[dict[str, np.ndarray]] = field(default_factory=list)
+    held: int = 0
+
+    def add(self, judged: verdicts.Verdicts, evidence: dict[str, np.ndarray]) -> None:
+        self.judged.append(judged)
+        self.evidence.append(evidence)
+        self.held += sum(array.nbytes + 200 for array in (*judged, *evidence.values()))
+        if self.held > self.layout.batch_bytes:
+            self.store()
+
+    def store(self) -> None:
+        if self.judged:
+            self.batches.append(len(self.batches) + 1)
+            explain.save(
+                self.task, self.batches[-1], verdicts.joined(self.judged), joined(self.evidence)
+            )
+        self.judged, self.evidence, self.held = [], [], 0
+
+
+def _segment(
+    task: Task,
+    layout: Layout,
+    bucket: Group,
+    reference: Group | None,
+    options: MethodOptions,
+    quota: Quota,
+    plan: ShufflePlan,
+) -> Result:
+    known = {key: rest for key, *rest in _segments(reference)} if reference else {}
+    output, unscored, count, highest = _Output(task, layout), [], 0, -np.inf
+    for key, rows, numbers in _segments(bucket):
+        own_rows, own = known.get(key, (rows[:0], numbers[:0])) if reference else (rows, numbers)
+        count += 1
+        try:
+            whole = Whole(own, options, quota.demand(len(own)))
+        except TooFewRowsError:
+            unscored.append(int(rows[0]))
+            continue
+        highest, step = (
+            max(highest, whole.threshold / whole.divisor),
+            layout.batch_rows(whole.method.k, False),
+        )
+        # A segment that was small in the finished run can have any number of new rows.
+        for some in (
+            [slice(at, at + step) for at in range(0, len(rows), step)]
+            if reference
+            else [slice(None)]
+        ):
+            judged = whole.judge_new(numbers[some]) if reference else whole.judge()
+            _record(output, key, whole, judged, rows[some], numbers[some], own_rows, options)
+    output.store()
+    if output.scores:
+        scores = joined(output.scores)
+        task.writer(plan).send(scores["rows"] // layout.chunk_rows, **scores)
+    else:
+        task.writer(plan)
+    counts = {"segments": count, "unscored": len(unscored), "highest": repr(float(highest))}
+    return {"batches": output.batches, "examples": sorted(unscored)[:_NAMED], **counts}
+
+
+def _record(
+    output: _Output,
+    key: int,
+    whole: Whole,
+    judged: Judged,
+    rows: np.ndarray,
+    numbers: np.ndarray,
+    own_rows: np.ndarray,
+    options: MethodOptions,
+) -> None:
+    """Note a segment's results under the input's row numbers; its neighbours are `own_rows`."""
+    scored, found = ~np.isnan(judged.score), judged.verdicts
+    output.scores.append({"rows": rows[scored], "score": judged.score[scored] / whole.divisor})
+    if not len(found.rows):
+        return
+    # A tiny segment has a smaller k than the others.
+    neighbours = np.full((len(found.rows), options.neighbours), -1)
+    neighbours[:, : whole.method.k] = np.where(
+        found.neighbours < 0, -1, own_rows.astype(np.int64)[found.neighbours]
+    )
+    suspects = verdicts.suspects(found, options.ranked).rows
+    found = found._replace(
+        rows=rows[found.rows].astype(np.int64),
+        score=found.score / whole.divisor,
+        neighbours=neighbours,
+    )
+    chosen = verdicts.suspects(found, options.ranked)
+    output.add(
+        found, verdicts.evidence(chosen, numbers[suspects], judged.encoder, judged.ordinary, key)
+    )

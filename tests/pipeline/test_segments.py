@@ -1,0 +1,91 @@
+"""--by: a segment's result is that of running outsift on it alone."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from oracle import arrays, detect, highest
+
+import outsift
+from outsift.workers.options import METHODS
+
+SIZES = {"large": 2500, "mid": 300, "small": 40, "tiny": 6, "pair": 2}
+
+
+def fleet(seed=0, sizes=SIZES):
+    """Each shop has its own level and spread, and its first row is far from them."""
+    rng, parts = np.random.default_rng(seed), []
+    for level, (shop, size) in enumerate(sizes.items()):
+        values = rng.standard_t(8, (size, 2))
+        values[0] = 40
+        parts.append(
+            pd.DataFrame(values * 3**level + 100 * level, columns=["x", "y"]).assign(shop=shop)
+        )
+    return pd.concat(parts).sample(frac=1, random_state=seed).reset_index(drop=True)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_segment_is_judged_alone_in_any_layout(method, small_sample):
+    frame = fleet()
+    frame.loc[5, "x"] = np.inf
+    scores, flags, status = whole = detect(frame, by="shop", method=method)
+    for shop, rows in frame.groupby("shop").indices.items():
+        if shop == "pair":
+            assert (status[rows] == 2).all() and np.isnan(scores[rows]).all()
+            continue
+        alone = detect(frame.iloc[rows], method=method, filter="none")
+        np.testing.assert_array_equal(flags[rows], alone[1])
+        np.testing.assert_allclose(scores[rows] / scores[rows].max(), alone[0] / alone[0].max())
+    assert flags[5] and scores[flags].min() >= 1
+    # In blocks this small, the two largest segments go through the stages.
+    np.testing.assert_array_equal(detect(frame, by="shop", method=method, chunk_rows=250), whole)
+
+
+@pytest.mark.parametrize(
+    "options", [{"paper": True, "method": "odar", "k": 3}, {"sigma": 3, "method": "knn"}], ids=str
+)
+def test_other_cut_offs_apply_to_each_segment(options):
+    frame = fleet(sizes={"a": 900, "b": 200})
+    flags = detect(frame, by="shop", chunk_rows=300, **options)[1]
+    for rows in frame.groupby("shop").indices.values():
+        np.testing.assert_array_equal(flags[rows], detect(frame.iloc[rows], **options)[1])
+
+
+@pytest.mark.parametrize("chunk_rows", [None, 250])
+@pytest.mark.parametrize("top", [2, 400])
+def test_top_takes_the_highest_scores_of_all_segments(top, chunk_rows):
+    frame = fleet()
+    scores, flags, _ = detect(frame, by="shop", top=top, chunk_rows=chunk_rows)
+    np.testing.assert_array_equal(np.flatnonzero(flags), highest(np.nan_to_num(scores), top))
+
+
+@pytest.mark.parametrize("method", ["multiscale", "residual"])
+@pytest.mark.parametrize("chunk_rows", [None, 250])
+def test_new_rows_meet_their_own_segment(method, chunk_rows, tmp_path):
+    frame, new = fleet(), fleet(1, {**SIZES, "unseen": 7})
+    run = outsift.detect(frame, by="shop", method=method, chunk_rows=chunk_rows)
+    new.to_csv(tmp_path / "new.csv", index=False)
+    scored = outsift.score(run, tmp_path / "new.csv", chunk_rows=700)
+    _, flags, status = arrays(scored)
+    np.testing.assert_array_equal(status == 2, new["shop"].isin(["pair", "unseen"]))
+    assert scored.summary["segments"]["unscored"] == 2
+    for shop in ("large", "small"):
+        alone = outsift.detect(frame[frame["shop"] == shop], method=method)
+        rows = new["shop"] == shop
+        np.testing.assert_array_equal(flags[rows], outsift.score(alone, new[rows]).outlier)
+
+
+def test_keys_are_any_columns_of_any_type(tmp_path):
+    frame = fleet(sizes={"a": 200, "b": 200, "c": 200})
+    expected = detect(frame, by="shop")
+    keyed = frame.assign(
+        site=(frame["shop"] == "a") * 7, shop=frame["shop"].map({"a": "x", "b": "x"})
+    )
+    keyed.to_parquet(tmp_path / "in.parquet", row_group_size=130)
+    found = detect(tmp_path / "in.parquet", by=["site", "shop"], chunk_rows=260)
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_segments_that_are_all_too_small_are_refused():
+    frame = pd.DataFrame({"x": np.arange(50.0), "name": [f"n{n}" for n in range(50)]})
+    with pytest.raises(outsift.InputError, match="50 segments has too few rows"):
+        detect(frame, by="name")

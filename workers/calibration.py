@@ -1,0 +1,115 @@
+"""From a sample of the table to a fitted encoder and a method that has learnt what is usual."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from outsift.workers import methods
+from outsift.workers.methods.base import Method, Sample
+from outsift.workers.neighbours.search import search
+from outsift.workers.neighbours.table import Found, look_up
+from outsift.workers.neighbours.tree import Cells, build
+from outsift.workers.options import MethodOptions
+from outsift.workers.prepare.encoder import Columns, Encoder
+from outsift.workers.prepare.kinds import SEARCHED
+from outsift.workers.prepare.sampling import probe_count, spaced
+from outsift.workers.prepare.tiles import sampled_for_tiles
+
+_FITTED_VALUES, _FITTED_ROWS = 8_000_000, 20_000  # the most that the encoder is fitted on
+_FEW, _MANY = 4, 16  # the ranks of the two neighbours whose distances show the dimension
+_DIMENSION_PROBES = 500
+
+
+def fit_encoder(numbers: np.ndarray, columns: Columns, scale: str) -> Encoder:
+    """From the sample's (m, d) numbers, in row order."""
+    some = spaced(min(_FITTED_ROWS, _FITTED_VALUES // numbers.shape[1]), len(numbers))
+    return Encoder.fit(numbers[some], columns, scale)
+
+
+@dataclass
+class Sampled:
+    """The sampled rows that have a point, ready to be searched."""
+
+    encoder: Encoder
+    numbers: np.ndarray  # (m, d)
+    points: np.ndarray  # (m, width)
+    rows: np.ndarray  # (m,) in order
+    cells: Cells
+    total: int  # about how many of the table's rows have a point
+
+    @classmethod
+    def of(
+        cls,
+        encoder: Encoder,
+        numbers: np.ndarray,
+        rows: np.ndarray,
+        total: int,
+        drops: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> "Sampled":
+        """From a sample of a table of `total` rows. Points that `drops` picks are left out."""
+        points, kinds = encoder.encode(numbers, encoder.point_type())
+        searched = (kinds == SEARCHED) & ~drops(points) if drops else kinds == SEARCHED
+        total = round(total * searched.mean())
+        if not searched.all():
+            numbers, points, rows = numbers[searched], points[searched], rows[searched]
+        return cls(encoder, numbers, points, rows, build([(points, rows)], encoder.weights), total)
+
+    def probes(self) -> np.ndarray:
+        """The places of the rows whose neighbours describe the table."""
+        return spaced(probe_count(*self.points.shape), len(self.rows))
+
+    def search(self, places: np.ndarray, k: int) -> Found:
+        """These rows' neighbours among the sampled rows."""
+        rows, points = self.rows[places], np.ascontiguousarray(self.points[places])
+        found = search(self.cells, self.encoder.weights, points, rows, k)
+        return look_up(self.cells, rows, points, *found, with_points=False)
+
+    def nearest(self, points: np.ndarray, count: int) -> np.ndarray:
+        """The `count` sampled points nearest to each of these (n, d), as (n, count, d)."""
+        nobody = np.full(len(points), -1)
+        return self.cells.points(search(self.cells, self.encoder.weights, points, nobody, count)[1])
+
+    def for_tiles(self, chunk_rows: int) -> np.ndarray:
+        """Enough of the points to draw tiles of this size."""
+        return self.points[spaced(sampled_for_tiles(self.total, chunk_rows), len(self.points))]
+
+    def shrink(self) -> float:
+        """The usual ratio of a neighbour distance in the table to one in the sample.
+
+        Distances fall as the density to the power of 1 / dimension, and the dimension shows in
+        how they grow from one neighbour to the next.
+        """
+        if self.total <= len(self.rows) or len(self.rows) <= _MANY:
+            return 1.0
+        squared = self.search(spaced(_DIMENSION_PROBES, len(self.rows)), _MANY).squared
+        few, many = squared[squared[:, _FEW - 1] > 0][:, [_FEW - 1, _MANY - 1]].T
+        if not len(few):
+            return 1.0
+        power = np.median(np.log(many / few)) / 2 / np.log((_MANY - 1 / 3) / (_FEW - 1 / 3))
+        return float((len(self.rows) / self.total) ** min(power, 1))
+
+
+def learn(
+    sampled: Sampled, probes: Found, shrink: float, options: MethodOptions
+) -> tuple[Method, Sample]:
+    """The method, once it has studied the `probes`, and what it was shown."""
+    searched = probes.searched(sampled.encoder)
+    sample = Sample(
+        probes=replace(searched, distances=searched.distances * shrink),
+        shrink=shrink,
+        points=sampled.encoder.positions(sampled.points),
+        total=sampled.total,
+        coarse=options.scale == "auto" and shrink < 1,
+    )
+    method = methods.create(options)
+    method.learn(sample)
+    return method, sample
+
+
+def ordinary_numbers(sampled: Sampled, method: Method, sample: Sample) -> np.ndarray:
+    """The numbers of the probes that do not stand out, to hold flagged rows against."""
+    raw, threshold = method.weigh(sample.probes), method.threshold(None)
+    # As published, every row is a candidate, and the threshold says nothing.
+    limit = threshold if threshold > -np.inf else sample.fence(raw)
+    return sampled.numbers[sampled.probes()[raw <= max(limit, np.median(raw))]]

@@ -1,0 +1,50 @@
+"""Scores for cleared rows, from their cell and mark in the cover: so from their position alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from outsift.workers.filters.cover import mark_distances
+from outsift.workers.kernels.jit import kernel
+
+
+class Estimates(NamedTuple):
+    """A row's estimate is its cell's `base`, plus `slope` times its distance from the centre."""
+
+    base: np.ndarray  # (c,)
+    slope: np.ndarray  # ()
+    ceiling: np.ndarray  # () no estimate is higher
+
+    @classmethod
+    def fit(
+        cls,
+        central: np.ndarray,
+        cells: np.ndarray,
+        marks: np.ndarray,
+        scores: np.ndarray,
+        ceiling: float,
+    ) -> "Estimates":
+        """By least squares, from the score at each cell's centre and some rows' known `scores`."""
+        central, usable = np.minimum(central, ceiling), scores <= ceiling
+        terms = np.stack([np.ones(len(cells)), central[cells], mark_distances()[marks]], axis=1)
+        weights = np.array([0.0, 1.0, 0.0])
+        if usable.sum() > len(weights):
+            sizes = np.maximum(terms[usable].max(axis=0), np.finfo(float).tiny)
+            weights = np.linalg.lstsq(terms[usable] / sizes, scores[usable])[0] / sizes
+        return cls(weights[0] + weights[1] * central, np.array(weights[2]), np.array(ceiling))
+
+    def fill(self, cells: np.ndarray, marks: np.ndarray, out: np.ndarray) -> None:
+        _fill(self.base, self.slope * mark_distances(), float(self.ceiling), cells, marks, out)
+
+
+@kernel
+def _fill(
+    base: np.ndarray,  # (c,)
+    rise: np.ndarray,  # for each mark
+    ceiling: float,
+    cells: np.ndarray,  # (n,)
+    marks: np.ndarray,  # (n,)
+    out: np.ndarray,  # (n,)
+) -> None:
+    for i in range(len(out)):
+        out[i] = max(min(base[cells[i]] + rise[marks[i]], ceiling), 0.0)

@@ -1,0 +1,87 @@
+"""The cover's grid: a k-d tree of fixed depth, drawn from the sample, that gives any row a cell.
+
+Every row takes the same number of steps, so many can descend side by side without a branch.
+Nodes are numbered as in a heap: the root is 1, and the children of n are 2n and 2n + 1.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from outsift.workers.kernels.jit import inline, kernel
+
+# Borders are drawn with this share of each column's values pulled in, so that wild ones draw none.
+_CLIPPED = 0.0005
+
+
+class Grid(NamedTuple):
+    column: np.ndarray  # (cells,) uint32, for each inner node
+    border: np.ndarray  # (cells,) float32; a row above it goes to the second child
+    centres: np.ndarray  # (cells, d) float32, the mean of each cell's sampled rows
+    spreads: np.ndarray  # (cells,) their root mean square distance from it
+
+
+def draw_grid(positions: np.ndarray, depth: int) -> Grid:
+    """2 ** depth cells for (n, d) float32 positions. A node is cut at its widest column's mean."""
+    some = np.sort(positions[:: len(positions) // 8192 + 1].T, axis=1)
+    pulled = int(_CLIPPED * some.shape[1])
+    positions = np.clip(positions, some[:, pulled], some[:, -1 - pulled], order="C")
+    cells, width = 2**depth, positions.shape[1]
+    column, border = np.zeros(cells, np.uint32), np.zeros(cells, np.float32)
+    means, variances = np.zeros((2, 2 * cells, width))
+    _draw(positions, np.ones(len(positions), np.uint32), column, border, means, variances)
+    spreads = np.sqrt(variances[cells:].sum(axis=1))
+    return Grid(column, border, means[cells:].astype(np.float32), spreads)
+
+
+@kernel
+def _draw(
+    positions: np.ndarray,  # (n, d)
+    nodes: np.ndarray,  # (n,) where each row is
+    column: np.ndarray,
+    border: np.ndarray,
+    means: np.ndarray,  # (2 * cells, d), for every node
+    variances: np.ndarray,
+) -> None:
+    cells, width = len(column), positions.shape[1]
+    counts, first = np.zeros(2 * cells), 1
+    while first <= cells:
+        # Sums are of offsets from the parent's mean, which keeps the variances precise.
+        for i in range(len(nodes)):
+            node = nodes[i]
+            counts[node] += 1
+            for j in range(width):
+                offset = positions[i, j] - means[node >> 1, j]
+                means[node, j] += offset
+                variances[node, j] += offset * offset
+        for node in range(first, 2 * first):
+            count, widest = max(counts[node], 1.0), 0
+            for j in range(width):
+                offset = means[node, j] / count
+                variances[node, j] = max(variances[node, j] / count - offset * offset, 0.0)
+                means[node, j] = means[node >> 1, j] + offset
+                widest = j if variances[node, j] > variances[node, widest] else widest
+            if node < cells:
+                column[node], border[node] = widest, means[node, widest]
+        if first < cells:
+            for i in range(len(nodes)):
+                node = nodes[i]
+                nodes[i] = 2 * node + (positions[i, column[node]] > border[node])
+        first *= 2
+
+
+@inline
+def descend(
+    column: np.ndarray, border: np.ndarray, positions: np.ndarray, count: int, nodes: np.ndarray
+) -> None:
+    """Put the cells of the first `count` of (n, d) positions in `nodes`."""
+    for i in range(count):
+        nodes[i] = 1
+    first = 1
+    while first < len(column):
+        for i in range(count):
+            node = nodes[i]
+            nodes[i] = np.uint32(2) * node + np.uint32(positions[i, column[node]] > border[node])
+        first *= 2
+    for i in range(count):
+        nodes[i] -= np.uint32(len(column))

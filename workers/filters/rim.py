@@ -1,0 +1,84 @@
+"""The rim: those cleared rows that can be among a searched row's neighbours.
+
+A row at distance t from its cell's centre c lies in the ball of radius r around q only if
+t >= |q - c| - r. The least such bound over all balls is the cell's *gap*.
+"""
+
+import numpy as np
+
+from outsift.workers.filters.cover import KEPT, Cover, mark_distances
+from outsift.workers.kernels.jit import inline, kernel
+
+_GROUP = 32  # cells that lie side by side, and are first tested as one
+
+
+def gaps(cover: Cover, points: np.ndarray, squared: np.ndarray, gain: float) -> np.ndarray:
+    """Each cell's gap to balls with these (n, d) centres and squared radii; inf if out of reach."""
+    centres = cover.centres.astype(np.float64)
+    # The cover's distances are rounded to float32.
+    slack = float(np.finfo(np.float32).eps) * (centres.shape[1] + 16)
+    extents = np.sqrt(np.maximum(cover.extent, 0), dtype=np.float64)
+    error = slack * (np.linalg.norm(centres, axis=1) + extents)
+    extents = np.where(cover.extent >= 0, extents + error, -np.inf)
+    grouped = centres.reshape(-1, min(_GROUP, len(centres)), centres.shape[1])
+    hubs = grouped.mean(axis=1)
+    reach = np.linalg.norm(grouped - hubs[:, None], axis=2) + extents.reshape(len(hubs), -1)
+    # With k copies at hand, the rim could only offer more copies.
+    asking = squared > 0
+    queries = np.ascontiguousarray((points[asking] - cover.origin) * cover.factor)
+    radii = np.sqrt(squared[asking]) * gain * (1 + 1e-14 * (centres.shape[1] + 16))
+    least = np.full(len(centres), np.inf)
+    tables = (np.ascontiguousarray(table.T) for table in (hubs, centres))
+    _lower(queries, radii, *tables, reach.max(axis=1), least)
+    return np.where(least <= extents, least - error, np.inf)
+
+
+def least_marks(gaps: np.ndarray) -> np.ndarray:
+    """For each cell, the least mark of a row in the rim; KEPT if it has none."""
+    return np.searchsorted(mark_distances()[:KEPT], gaps).astype(np.uint16)
+
+
+def pick(least: np.ndarray, cells: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """The places of the rows in the rim."""
+    picked = np.empty(len(cells), bool)
+    _pick(least, cells, marks, picked)
+    return np.flatnonzero(picked)
+
+
+@kernel
+def _pick(least: np.ndarray, cells: np.ndarray, marks: np.ndarray, picked: np.ndarray) -> None:
+    for i in range(len(cells)):
+        picked[i] = (marks[i] >= least[cells[i]]) & (marks[i] < KEPT)
+
+
+@kernel
+def _lower(
+    queries: np.ndarray,  # (n, d)
+    radii: np.ndarray,  # (n,)
+    hubs: np.ndarray,  # (d, groups) the middle of each group of cells
+    centres: np.ndarray,  # (d, cells)
+    reach: np.ndarray,  # (groups,) from the hub to the farthest cleared row
+    least: np.ndarray,  # (cells,) in and out
+) -> None:
+    size = len(least) // len(reach)
+    to_hubs, to_cells = np.empty(len(reach)), np.empty(size)
+    for q in range(len(queries)):
+        _distances(hubs, 0, queries, q, to_hubs)
+        for group in range(len(reach)):
+            if to_hubs[group] - radii[q] <= reach[group]:
+                _distances(centres, group * size, queries, q, to_cells)
+                for i in range(size):
+                    cell = np.uint64(group * size + i)
+                    least[cell] = min(least[cell], to_cells[i] - radii[q])
+
+
+@inline
+def _distances(table: np.ndarray, start: int, queries: np.ndarray, q: int, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = 0.0
+    for j in range(len(table)):
+        value = queries[q, j]
+        for i in range(len(out)):
+            out[i] += (table[j, np.uint64(start + i)] - value) ** 2
+    for i in range(len(out)):
+        out[i] = np.sqrt(out[i])

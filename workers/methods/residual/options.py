@@ -1,0 +1,5 @@
+"""`residual` has no options of its own."""
+
+from outsift.workers.options import MethodOptions
+
+OPTIONS = MethodOptions
