@@ -64,6 +64,7 @@ def detect(
     by: Names = None,
     encoding: str | None = None,
     delimiter: str | None = None,
+    quote: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
     skip_rows: int | None = None,
@@ -147,6 +148,8 @@ def scoring(
         "columns": tuple(manifest.read_columns),
         "by": tuple(manifest.settings.get("by") or ()) or None,
     }
+    # What meant a missing value in the finished run means that in the new rows too.
+    options = {**options, "missing": options.get("missing") or manifest.settings.get("missing")}
     settings = replace(Settings.of(options), judging=judging, **fixed)
     return Request(data, settings, restore(old.store, manifest, judging), manifest.result)
 

@@ -23,6 +23,8 @@ from outsift.storage.errors import DamagedRunError, InputError
 from outsift.storage.guard import Guard
 from outsift.storage.readers import Source, is_table, open_source, spool
 from outsift.storage.readers.listing import fingerprint, list_files, revision
+from outsift.storage.readers.naming import relative_names
+from outsift.storage.readers.spooled import rewording
 from outsift.storage.run.origin import guard_for, has_moved_to
 from outsift.storage.run.store import FORMAT, Store
 from outsift.workers.options import USUAL_K
@@ -64,6 +66,7 @@ def launch(request: Request, store: Store, progress: Progress) -> Budget | None:
             stack.enter_context(_tidying(store, fresh))
         with computing(request.data, store.url, settings, progress):
             source = source or _open(request, spool(request.data, store.spool))
+        stack.enter_context(rewording(source.paths))
         if not request.against:
             settings = replace(settings, judging=settings.judging.for_input(source.point_cloud))
             request = replace(request, settings=settings)
@@ -112,6 +115,7 @@ def _run(
         settings={**settings.recorded(), "k": outcome.k},
         inputs=source.inputs,
         files=len(source.paths),
+        file_names=relative_names(source.inputs, source.paths),
         fingerprint=source.fingerprint,
         read_columns=source.columns,
         ignored=source.ignored,

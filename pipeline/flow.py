@@ -1,6 +1,5 @@
 """The stages in order. Read this first, then `judging`: they follow a row from input to score."""
 
-import shlex
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +14,7 @@ from outsift.stages import fit, flag, keep, read, scan, write
 from outsift.stages.read import Input
 from outsift.stages.scan import Table
 from outsift.storage.errors import InputError
-from outsift.storage.options import ReadOptions
+from outsift.storage.options import ReadOptions, pasteable
 from outsift.storage.readers import Source
 from outsift.storage.run.group import Group
 from outsift.workers.filters.planning import Demand
@@ -97,7 +96,7 @@ def _require_mostly_complete(table: Table, options: MethodOptions, work: Work) -
     counts = ", ".join(f"{name!r} in {gaps[j]:,}" for name, j in zip(names, worst, strict=True))
     raise InputError(
         f"Only {complete:,} of {table.rows:,} rows are complete, and --scale none skips the rest. "
-        f"Missing: {counts}. Use --scale auto, or --exclude {shlex.quote(','.join(names))}"
+        f"Missing: {counts}. Use --scale auto, or {pasteable('--exclude', *names)}"
     )
 
 
