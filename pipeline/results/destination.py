@@ -16,8 +16,3 @@ def output(run: Run, location: Location, overwrite: bool) -> Output:
 def folder(run: Run, location: Location, names: Sequence[str], overwrite: bool) -> list[Output]:
     """As `output`, for each of these files in a folder."""
     return guard_for([run.store.url]).folder(location, names, overwrite)
-
-
-def checked(run: Run, location: Location, overwrite: bool) -> str:
-    """The path of `output`."""
-    return output(run, location, overwrite).path

@@ -22,7 +22,6 @@ from outsift.storage.readers.walking import (
 
 __all__ = ["InputFile", "find_files", "fingerprint", "fingerprint_as", "list_files", "revision"]
 
-FORMATS = {suffix: kind.name for kind in registry.READ for suffix in kind.suffixes}
 # Table formats whose Parquet files also hold deleted and outdated rows. Each is known by a
 # folder at its root, and by how the name of some file in that folder ends.
 _VERSIONED = {

@@ -117,6 +117,7 @@ def test_a_project_can_be_moved(run, tmp_path):
         with pytest.raises(outsift.InputError, match="part of the run's input"):
             outsift.open(store).export("data/in.csv", overwrite=True)
     assert contents(".") == before
+    assert outsift.open(tmp_path / "latest").export("all.csv", "all").rows == 200
     edit_attributes("run.zarr", lambda found: found.pop("location"))  # as 0.1.0 wrote it
     with pytest.raises(outsift.InputError, match="part of the run's input"):
         outsift.open("run.zarr").export("data/in.csv", overwrite=True)
