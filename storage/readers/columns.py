@@ -12,9 +12,8 @@ from outsift.storage.errors import InputError
 from outsift.storage.options import ReadOptions, pasteable
 
 MAX_COLUMNS = 2_000
-# Field metadata by which a spooled DataFrame sets a Column's reason or problem.
+# Field metadata by which a spooled DataFrame sets a Column's reason.
 REASON_KEY = b"outsift.reason"
-PROBLEM_KEY = b"outsift.problem"
 
 # Values alone cannot tell a row number from a measurement such as x = 1..100, so names decide.
 ROW_NUMBER_NAME = re.compile(r"unnamed: 0(\.\d+)?|index|level_0|row[ _.]?(names?|id|number)?", re.I)
@@ -110,8 +109,6 @@ def _merge_field(found: dict[str, pa.Field], paths: list[str]) -> tuple[pa.Field
     for marks in (f.metadata for f in found.values() if f.metadata):
         if REASON_KEY in marks:
             column.reason = marks[REASON_KEY].decode()
-        if PROBLEM_KEY in marks:
-            column = Column(field.name, problem=marks[PROBLEM_KEY].decode())
     column.absent_from = next((path for path in paths if path not in found), "")
     return (field.with_nullable(True) if column.absent_from else field), column
 

@@ -279,6 +279,7 @@ def test_years_are_a_header_unless_years_follow(save, text, names):
 @pytest.mark.parametrize("seed", range(30))
 def test_rows_are_cut_and_taken_as_the_csv_module_reads_them(save, monkeypatch, seed):
     monkeypatch.setattr("outsift.storage.readers.csv.piece.BLOCK_BYTES", 37 + seed)
+    monkeypatch.setattr("outsift.storage.readers.csv.blocks._TAIL_BYTES", 1 + seed)
     pick = random.Random(seed).choice
     cells = ['"a\nb,c"', '"\r\n"', '""', '5" x', '"q""\n,"""', '","', 'a""b', "", "#", " é"]
     ends = ["\n", "\r\n", "\r", "\n\n", "\n  \n", "\n# checked\n"][: 1 + seed % 6]

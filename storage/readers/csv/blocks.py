@@ -26,6 +26,7 @@ from outsift.storage.errors import InputError
 from outsift.storage.fs import open_file
 from outsift.storage.readers.csv.dialect import MAX_ROW_BYTES, Dialect
 
+_TAIL_BYTES = 1 << 12
 QUOTE_ADVICE = "If quotes are ordinary text in this file, give --quote none"
 TOO_LONG = f"a row is longer than {MAX_ROW_BYTES >> 20} MiB, or a quote is never closed"
 
@@ -66,8 +67,7 @@ def blocks(
     while size > 0 and (fresh := read(int(min(step, size)))):
         size -= len(fresh)
         data = rest + fresh
-        end, _ = last_row_end(data, dialect)
-        if end:
+        if end := _row_end_from_tail(data, dialect):
             yield data[:end]
         rest = data[end:]
         if len(rest) > MAX_ROW_BYTES:
@@ -76,6 +76,13 @@ def blocks(
         raise BadRow(end, f"a quote is never closed, or too late. {QUOTE_ADVICE}")
     if rest:
         yield rest + b"\n"
+
+
+def _row_end_from_tail(data: bytes, dialect: Dialect) -> int:
+    """As `last_row_end`. In a file full of quotes, the last few lines nearly always settle it."""
+    start = data.rfind(b"\n", 0, -_TAIL_BYTES) + 1
+    end, certain = last_row_end(data[start:], dialect)
+    return start + end if certain else last_row_end(data, dialect)[0]
 
 
 def row_start(file: IO[bytes], offset: int, first_row: int, dialect: Dialect) -> int:

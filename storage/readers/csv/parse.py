@@ -22,11 +22,11 @@ def parse_plain(block: bytes, layout: Layout, names: Sequence[str]) -> list[np.n
 
     It takes a fifth less time than Arrow, but has other rules for quotes and odd lines.
     """
-    import polars as pl
-
     dialect = layout.dialect
     if dialect != Dialect(dialect.delimiter) or b'"' in block or b"\r" in block:
         return None
+    import polars as pl
+
     schema = dict.fromkeys(layout.names, pl.String()) | dict.fromkeys(names, pl.Float64())
     try:
         frame = pl.read_csv(block, has_header=False, separator=dialect.delimiter, schema=schema)
@@ -117,9 +117,11 @@ def _even_out(block: bytes, layout: Layout) -> bytes:
     return out.getvalue().encode()
 
 
-def check_quotes(block: bytes, layout: Layout) -> None:
+def check_quotes(block: bytes, layout: Layout, rows: int) -> None:
     """Refuse a quoted cell whose lines are rows of the table: a stray quote has swallowed them."""
     if not layout.dialect.quote or layout.dialect.quote.encode() not in block:
+        return
+    if np.count_nonzero(np.frombuffer(block, np.uint8) == block[-1]) == rows:  # A line a row.
         return
     offsets, quoted = line_breaks(block, layout.dialect)
     starts = np.append(0, offsets)  # Of lines.

@@ -50,7 +50,16 @@ class CsvPiece(Piece):
         return "," if any(s.form == "," for s in self.spellings.values()) else "."
 
     def numbers(self, names: Sequence[str], batch_rows: int) -> Iterator[list[np.ndarray]]:
-        return self._each_block(lambda block: self._numbers(block, names))
+        # The checks are made in this first pass, so that a bad file cannot stop a later one.
+        def checked(block: bytes) -> list[np.ndarray]:
+            if not block.isascii():
+                block.decode()
+            columns = self._numbers(block, names)
+            if self.options.quote is None:
+                check_quotes(block, self.layout, len(columns[0]))
+            return columns
+
+        return self._each_block(checked)
 
     def numbers_of(self, records: pa.Table, names: Sequence[str]) -> np.ndarray:
         return to_matrix([self.spellings[name].read(records[name]) for name in names])
@@ -81,11 +90,6 @@ class CsvPiece(Piece):
         return conform(parse_text(block, self.layout, names), schema)
 
     def _numbers(self, block: bytes, names: Sequence[str]) -> list[np.ndarray]:
-        # Checked in this first pass, so that a bad file does not stop a later stage or an export.
-        if not block.isascii():
-            block.decode()
-        if self.options.quote is None:
-            check_quotes(block, self.layout)
         point, *others = {DECIMAL_POINT.get(self.spellings[name].form) for name in names}
         spelling = self.spellings[names[0]]
         if point and not others:

@@ -1,5 +1,6 @@
 """CSV records hold each cell's text. Their fields say how to read that text as numbers."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -61,10 +62,10 @@ class Spelling:
 
     def read(self, cells: pa.ChunkedArray) -> np.ndarray:
         """Float64 values, with NaN for a missing value and +inf for a stray word."""
-        return self.values(self.present(cells))
-
-    def values(self, text: pa.ChunkedArray) -> np.ndarray:
-        """As `read`, from what `present` gave."""
+        with suppress(pa.ArrowInvalid):
+            if DECIMAL_POINT.get(self.form) == ".":
+                return self.without_missing(to_numpy(cells.cast(pa.float64())))
+        text = self.present(cells)
         if times.is_time_form(self.form):
             values = times.read_times(text, self.form)
         elif self.form == TRUTH:
@@ -98,15 +99,14 @@ def holds_numbers(field: pa.Field) -> bool:
 def narrowest_type(cells: pa.ChunkedArray, field: pa.Field) -> pa.DataType:
     """Int64, float64 or string: the first that loses nothing of these cells."""
     spelling = Spelling.of(field)
-    text = spelling.present(cells)
-    values = spelling.values(text)
-    vast = text.take(to_arrow(np.flatnonzero(np.abs(values) >= 2**53)))
-    codes = SCORED_KEY not in field.metadata and pc.any(matches(text, "[0+][0-9]+")).as_py()
+    values = spelling.read(cells)
+    vast = spelling.present(cells.take(to_arrow(np.flatnonzero(np.abs(values) >= 2**53))))
+    codes = SCORED_KEY not in field.metadata and pc.any(matches(cells, " *[0+][0-9]+ *")).as_py()
     if codes or not pc.all(matches(vast, _VAST_FLOAT), min_count=0).as_py():
         return pa.string()
     if len(vast) or (np.floor(values) < values).any():
         return pa.float64()
-    points = pc.match_substring(text, DECIMAL_POINT[spelling.form])
+    points = pc.match_substring(spelling.present(cells), DECIMAL_POINT[spelling.form])
     return pa.float64() if pc.any(points).as_py() else pa.int64()
 
 
