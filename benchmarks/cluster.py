@@ -1,13 +1,16 @@
 """What a cluster costs, and whether outsift's departures from a plain LocalCluster pay.
 
-    python benchmarks/cluster.py [--rows 20000000]
+    python benchmarks/cluster.py [--rows 10000000]
 
 There are two departures: workers are forked from a fork server instead of spawned, and a long run
-on threads starts its dashboard only when the link is opened. Each figure is the median wall time.
+on threads starts its dashboard only when the link is opened.
+A run's figures are the best of its repeats.
 """
 
 import argparse
+import contextlib
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -15,7 +18,8 @@ from pathlib import Path
 from shutil import rmtree
 
 import numpy as np
-from measure import header, measure, row
+import psutil
+from measure import header, row
 
 from outsift.engine.execution import executor_for
 from outsift.engine.options import RunOptions
@@ -23,7 +27,7 @@ from outsift.engine.progress import Progress
 
 SPAWN = "import outsift.engine.cluster.host as host; host.START_METHOD = 'spawn'"
 OFFER = "import outsift.engine.dashboard as dashboard; dashboard.LONG_VALUES = 0"
-NO_OFFER = f"{OFFER}; dashboard.LONG_VALUES = dashboard.LONG_SECONDS = 10**9 * 5"
+NO_OFFER = f"{OFFER}; dashboard.LONG_VALUES, dashboard.LONG_SECONDS = 10**18, 10**6"
 WAYS = {  # what to do before the command, and its options
     "threads, no link": (NO_OFFER, []),
     "threads, link offered": (OFFER, []),
@@ -35,12 +39,22 @@ WAYS = {  # what to do before the command, and its options
 }
 
 
-def command_seconds(table: Path, prelude: str, options: list) -> float:
+def command_seconds(table: Path, prelude: str, options: list) -> tuple[float, float]:
+    """Wall and CPU seconds. Workers are not the command's children, so they are sampled."""
     store = table.parent / "run.zarr"
     rmtree(store, ignore_errors=True)
     program = f"{prelude}\nfrom outsift.cli import main; main()"
     words = [sys.executable, "-c", program, "detect", table, "-o", store, *options]
-    return measure(words, table.parent).seconds
+    started, used = time.perf_counter(), {}
+    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with psutil.Popen(list(map(str, words)), **silent) as command:
+        while command.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                for process in (command, *command.children(recursive=True)):
+                    used[process.pid] = sum(process.cpu_times()[:2])
+            time.sleep(0.03)
+    assert command.returncode == 0, words
+    return time.perf_counter() - started, sum(used.values())
 
 
 def stage_seconds(options: RunOptions, tasks: int) -> float:
@@ -57,7 +71,7 @@ def stage_seconds(options: RunOptions, tasks: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, default=20_000_000)
+    parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
 
@@ -73,9 +87,13 @@ def main() -> None:
         for table, rows in zip(tables, sizes, strict=True):
             np.save(table, np.random.default_rng(0).standard_normal((rows, 3), np.float32))
             command_seconds(table, "", [])  # compiles the kernels
-        for name, way in WAYS.items():
-            runs = [[command_seconds(t, *way) for _ in range(given.repeats)] for t in tables]
-            row(name, *(f"{statistics.median(times):.2f} s" for times in runs))
+        # The ways take turns, so that a busy minute does not fall on one of them.
+        rounds = [
+            [[command_seconds(table, *way) for table in tables] for way in WAYS.values()]
+            for _ in range(given.repeats)
+        ]
+    for name, times in zip(WAYS, np.min(rounds, axis=0), strict=True):
+        row(name, *(f"{wall:.2f} s ({cpu:.2f} CPU)" for wall, cpu in times))
 
 
 if __name__ == "__main__":
