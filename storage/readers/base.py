@@ -14,7 +14,7 @@ from outsift.storage.errors import InputError, reading
 from outsift.storage.readers import vectors
 from outsift.storage.readers.batches import Numbers, length, matrices, tables
 from outsift.storage.readers.columns import Column
-from outsift.storage.readers.convert import no_rows, numbers_of, to_arrow
+from outsift.storage.readers.convert import no_rows, numbers_of, to_arrow, without_unused_categories
 from outsift.storage.readers.spooled import rewording
 from outsift.storage.run.group import Group
 
@@ -167,7 +167,7 @@ class Part:
         if not wanted:
             yield no_rows(self.schema)
         found = self._read(lambda piece: piece.take(self.schema, wanted) if wanted else ())
-        for table in tables(found, 4 * search_rows(self.schema)):
+        for table in tables(map(without_unused_categories, found), 4 * search_rows(self.schema)):
             yield table.combine_chunks()
         if wanted:
             raise InputError(f"{self.paths[-1]} changed while it was being read.")

@@ -9,7 +9,7 @@ import pyarrow as pa
 # array for each column and an (n, length) array for each vector.
 Numbers = np.ndarray | list[np.ndarray]
 
-BATCH_BYTES = 1 << 24  # Of records, about.
+BATCH_BYTES = 1 << 23  # Of records, about.
 DECODED_BYTES = 1 << 21  # Numbers decoded so many at a time are still in cache when copied.
 _SLAB_VALUES = 1 << 16  # A matrix is transposed in slabs that stay in the processor's cache.
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 _ARROW_UNITS = ("s", "ms", "us", "ns")
+_CATEGORY_BYTES = 1 << 16
 
 
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
@@ -126,6 +127,22 @@ def cast(column: Any, kind: pa.DataType) -> Any:
     if pa.types.is_dictionary(column.type) and not pa.types.is_dictionary(kind):
         return cast(one_chunk(column).dictionary, kind).take(one_chunk(column).indices)
     return column.cast(kind)
+
+
+def without_unused_categories(table: pa.Table) -> pa.Table:
+    """A few rows, without the long lists of categories that they would drag into a run."""
+    for index, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type) and table[index].nbytes > _CATEGORY_BYTES:
+            import pyarrow.compute as pc
+
+            cells = one_chunk(table[index])
+            used = cells.indices.unique().drop_null().sort()
+            codes = pc.index_in(cells.indices, used).cast(field.type.index_type)
+            kept = pa.DictionaryArray.from_arrays(
+                codes, cells.dictionary.take(used), ordered=field.type.ordered
+            )
+            table = table.set_column(index, field, kept)
+    return table
 
 
 def no_rows(schema: pa.Schema) -> pa.Table:

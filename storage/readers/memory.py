@@ -16,7 +16,7 @@ from outsift.storage.readers.batches import BATCH_BYTES, tables
 from outsift.storage.readers.spooled import spooled_path
 
 _BATCH_ROWS = 1 << 16
-_FILE_BYTES = 4 * BATCH_BYTES
+_FILE_BYTES = 64 << 20
 
 
 def is_table(obj: object) -> bool:

@@ -39,7 +39,7 @@ class ParquetPiece(TypedPiece):
 
     def read(self, names: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
         with open_parquet(self.path, self.int96_unit, len(names)) as file:
-            stored = held_in(file.schema, names) or file.schema.names[:1]
+            stored = held_in(file.schema, names)
             for group in self.groups:
                 # A group that fits in one batch is allowed its size in memory.
                 read = file.read if self.groups[group] <= batch_rows else file.read_wide

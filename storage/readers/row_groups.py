@@ -52,7 +52,7 @@ class ParquetFile:
         if self._fit_together(group, schema.names):
             yield from self._picked(group, schema, positions)
             return
-        held = max(int(2 * BATCH_BYTES // self._row_bytes(group, schema.names)), 1)
+        held = max(int(4 * BATCH_BYTES // self._row_bytes(group, schema.names)), 1)
         for start in range(0, len(positions), held):
             columns = []
             for band in bands(schema.names):
@@ -81,7 +81,7 @@ class ParquetFile:
             yield wanted.pick(conform(next(tables), schema))
 
     def _fit_together(self, group: int, names: Sequence[str]) -> bool:
-        if len(bands(names)) == 1:
+        if not names or len(bands(names)) == 1:
             return True
         sizes = (2 * chunk.total_uncompressed_size for chunk in self.chunks(group, names))
         return sum(min(size, _COLUMN_BYTES) for size in sizes) < _OPEN_COLUMNS_BYTES
@@ -89,7 +89,7 @@ class ParquetFile:
     def _batch_rows(self, group: int, names: Sequence[str]) -> int:
         fixed = all(pa.types.is_primitive(self.schema.field(name).type) for name in names)
         if fixed:  # Many columns get longer batches, or the cost of each call would dominate.
-            return max(DECODED_BYTES // (8 * len(names)), 4096)
+            return max(DECODED_BYTES // (8 * max(len(names), 1)), 4096)
         rows = int(BATCH_BYTES / 2 / self._row_bytes(group, names))
         return min(max(rows, _FEWEST_ROWS), _TEXT_ROWS)
 

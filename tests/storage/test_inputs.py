@@ -110,6 +110,8 @@ def test_hive_partitions_and_a_pandas_index_are_carried(tmp_path):
         "year": [2020, 2021, 2021],
     }
     assert numbers(opened(tmp_path / "t", columns=("year",))).tolist() == [[2020], [2021], [2021]]
+    (keys,) = source.parts(10)[0].keys(["year"], 10)
+    assert keys.to_pydict() == {"year": [2020, 2021, 2021]}
 
 
 def test_a_wide_row_group_is_read_in_bands_to_the_same_result(tmp_path):

@@ -20,7 +20,7 @@ from outsift.storage.readers.convert import conform, to_arrow
 from outsift.storage.readers.typed_piece import TypedPiece
 
 # A stripe of chunks that is larger than this is put in row order through a temporary file.
-_STRIPE_BYTES = 4 * BATCH_BYTES
+_STRIPE_BYTES = 64 << 20
 
 Arrays = dict[str | None, np.ndarray]  # By variable.
 

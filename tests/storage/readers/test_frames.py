@@ -40,6 +40,14 @@ def test_one_column(tmp_path, make):
     np.testing.assert_equal(numbers(opened(*spool(make(X[:, 0]), tmp_path))), X[:, :1])
 
 
+def test_a_few_rows_leave_a_long_list_of_categories_behind(tmp_path):
+    names = pd.Categorical([None, *(f"name {n}" for n in range(20_000))])
+    (part,) = opened(*spool(pd.DataFrame({"x": 1.0, "name": names}), tmp_path)).parts(50_000)
+    (taken,) = part.take(np.array([0, 3, 20_000]))
+    assert taken["name"].to_pylist() == [None, "name 2", "name 19999"]
+    assert taken.nbytes < 1000
+
+
 def test_a_stream_of_batches(tmp_path):
     stream = pa.RecordBatchReader.from_batches(TABLE.schema, TABLE.to_batches(70))
     assert records(opened(*spool(stream, tmp_path))) == TABLE
