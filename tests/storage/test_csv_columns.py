@@ -11,6 +11,7 @@ from reading import numbers, opened, records
 
 from outsift.storage.errors import InputError
 from outsift.storage.options import pasteable
+from outsift.storage.readers.csv.values import FORM_KEY, Spelling
 from outsift.storage.writers.retype import with_numbers
 
 
@@ -121,6 +122,8 @@ def test_dates_and_times_are_scored_as_in_parquet(save, tmp_path, pattern, kind)
     cells = [*times.dt.strftime(pattern), "soon"]
     source = opened(save({"t": cells, "x": 1.5}), columns=("t",))
     np.testing.assert_equal(numbers(source), [*expected, [np.inf]])
+    form = source.schema.field("t").metadata[FORM_KEY].decode()
+    np.testing.assert_equal(Spelling(form).read(records(source)["t"]), numbers(source)[:, 0])
 
 
 def test_dates_whose_order_is_unclear_are_refused_only_if_scored(save):

@@ -145,4 +145,6 @@ class CsvReader:
         if form in DECIMAL_POINT and (scored or (sample.numeric and not sample.codes)):
             metadata |= {values.DECIMAL_KEY: form, values.MISSING_KEY: "\n".join(self._missing)}
             metadata |= {values.SCORED_KEY: ""} if scored else {}
+        elif scored:
+            metadata[values.FORM_KEY] = form
         return pa.field(name, pa.string(), metadata=metadata or None)

@@ -22,6 +22,7 @@ from outsift.storage.readers.csv.numbers import (
 
 # Field metadata of CSV records.
 DECIMAL_KEY = b"outsift.decimal"  # On columns of numbers: the decimal mark.
+FORM_KEY = b"outsift.form"  # On scored dates, times and truths: the form of their Spelling.
 MISSING_KEY = b"outsift.missing"  # The words of --missing, one a line.
 SCORED_KEY = b"outsift.scored"
 HEADER_KEY = b"outsift.header"  # The header cell, where the column's name differs from it.
