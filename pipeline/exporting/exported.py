@@ -24,10 +24,10 @@ class Exported:
     def of(
         cls, run: "Run", path: str, written: "Written", options: "ExportOptions", **more: Any
     ) -> "Exported":
-        counts = run.summary["counts"]
+        counts = run.manifest.counts
         # A grid has every cell, whichever rows were asked for.
-        only_flagged = options.rows == "outliers" and written.rows == counts["flagged"]
-        skipped = 0 if only_flagged else counts["skipped"]
+        only_flagged = options.rows == "outliers" and written.rows == counts.flagged
+        skipped = 0 if only_flagged else counts.skipped
         return cls(path, written.rows, skipped, written.guarded, **more)
 
     def __str__(self) -> str:

@@ -62,7 +62,7 @@ def _format_of(path: str) -> registry.Format:
 def _table_job(run: "Run", output: Output, kind: registry.Format, options: ExportOptions) -> Job:
     rows: Rows
     if options.rows == "outliers":
-        rows = StoredRows(0, run.summary["counts"]["rows"], file_rows(run))
+        rows = StoredRows(0, run.manifest.counts.rows, file_rows(run))
     else:
         rows = InputRows(Origin(run).whole(), options.rows == "inliers")
     if kind == registry.NUMPY:

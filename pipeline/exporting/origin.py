@@ -31,22 +31,22 @@ class Origin:
 
     def whole(self) -> Stretch:
         # No counts are needed, which saves a pass over CSV files.
-        files = self.source.files(self._run.summary["chunk_rows"], [])
+        files = self.source.files(self._run.manifest.chunk_rows, [])
         names = self.names if has_several_files(self._run) else None
-        parts, rows = [file.parts for file in files], self._run.summary["counts"]["rows"]
+        parts, rows = [file.parts for file in files], self._run.manifest.counts.rows
         return Stretch(self._files, parts, names, self.source.schema, 0, rows)
 
     def each_file(self) -> list[Stretch]:
-        summary, source = self._run.summary, self.source
+        manifest, source = self._run.manifest, self.source
         counts = None
-        if "file_rows" in summary:
-            counts = list(zip(source.paths, summary["file_rows"], strict=True))
+        if manifest.file_rows is not None:
+            counts = list(zip(source.paths, manifest.file_rows, strict=True))
         # Only points are read in a way that adds nothing to the cache.
-        cache = self._run.store.decoded(summary["fingerprint"])
+        cache = self._run.store.decoded(manifest.fingerprint)
         files = source.files(
-            summary["chunk_rows"], counts, cache if source.format == registry.LAS else None
+            manifest.chunk_rows, counts, cache if source.format == registry.LAS else None
         )
-        if sum(file.rows for file in files) != summary["counts"]["rows"]:
+        if sum(file.rows for file in files) != manifest.counts.rows:
             raise changed("The run's input has another number of rows than it had.")
         several = has_several_files(self._run)
         return [
@@ -64,20 +64,19 @@ class Origin:
 
 def was_in_memory(run: "Run") -> bool:
     """Whether the input's files are the run's own copy of a table."""
-    return is_spooled(run.summary["inputs"][0])
+    return is_spooled(run.manifest.inputs[0])
 
 
 def has_several_files(run: "Run") -> bool:
-    return run.summary["files"] > 1 and not was_in_memory(run)
+    return run.manifest.files > 1 and not was_in_memory(run)
 
 
 def file_rows(run: "Run") -> FileRows | None:
     """Which rows came from which file; None if there is no need or no way to say."""
     if not has_several_files(run):
         return None
-    if "file_rows" in run.summary:
-        starts = [0, *accumulate(run.summary["file_rows"][:-1])]
-        return FileRows(run.summary["file_names"], starts)
+    if (rows := run.manifest.file_rows) and (names := run.manifest.file_names):
+        return FileRows(names, [0, *accumulate(rows[:-1])])
     try:  # A run of format 1 does not record them.
         origin = Origin(run)
     except InputError:
@@ -86,7 +85,7 @@ def file_rows(run: "Run") -> FileRows | None:
 
 
 def _read_options(run: "Run") -> ReadOptions:
-    settings = run.summary["settings"]
+    settings = run.manifest.settings
     given = {f.name: settings[f.name] for f in fields(ReadOptions) if f.name in settings}
     options: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
     return ReadOptions(**options)

@@ -28,8 +28,8 @@ def write_all(
     run: "Run", source: Source, jobs: Sequence[Job], rows: Sequence[int], options: RunOptions
 ) -> Written:
     """Do the jobs, whose input files have these numbers of rows, and return their totals."""
-    # A task opens the run itself, since a large run's summary is too much to send with each.
-    task = partial(_write, partial(type(run), run.store.url), run.result.name)
+    # A task opens the run itself, since a large run's manifest is too much to send with each.
+    task = partial(_write, partial(type(run), run.store.url), run.manifest.result)
     total, key = Written(), f"{_STAGE}-0{os.urandom(8).hex()}"
     progress = Progress(options.quiet, _SILENT_SECONDS)
     values = sum(rows) * len(source.columns)
@@ -38,7 +38,7 @@ def write_all(
         with contextlib.suppress(PermissionError):
             executor.check(source.paths, [run.store.url])
         # Small files share a task, and so the chunk of results that they all need.
-        shared = min(run.summary["chunk_rows"], sum(rows) // (4 * executor.resources.threads))
+        shared = min(run.manifest.chunk_rows, sum(rows) // (4 * executor.resources.threads))
         graph = {
             (key, n): (partial(task, jobs[some]),)
             for n, some in enumerate(group_by_rows(rows, shared))
@@ -58,7 +58,7 @@ def write_all(
 
 def _write(open_run: Callable[[], "Run"], result: str, jobs: Sequence[Job]) -> Written:
     run, total = open_run(), Written()
-    if run.result.name != result:
+    if run.manifest.result != result:
         raise InputError(f"The run at {run.store.url} was replaced during the export.")
     results = ResultColumns(run)
     for job in jobs:

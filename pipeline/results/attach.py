@@ -98,8 +98,8 @@ def _arrow(results: ResultColumns, frame: Any) -> Any:
 def _xarray(results: ResultColumns, dataset: Any) -> Any:
     from outsift.storage.writers.grid import attach_grid
 
-    summary = results.run.summary
-    return attach_grid(dataset, summary["read_columns"], summary["counts"]["rows"], results)
+    manifest = results.run.manifest
+    return attach_grid(dataset, manifest.read_columns, manifest.counts.rows, results)
 
 
 def _as_frame(frame: Any) -> Any:
@@ -107,7 +107,7 @@ def _as_frame(frame: Any) -> Any:
 
 
 def _require_rows(results: ResultColumns, rows: int) -> None:
-    if rows != (expected := results.run.summary["counts"]["rows"]):
+    if rows != (expected := results.run.manifest.counts.rows):
         raise InputError(
             f"The frame has {rows:,} rows, and the run has {expected:,}. Rows are matched by "
             "position, so attach needs the whole table, in the order in which it was scored."

@@ -18,7 +18,7 @@ class ResultColumns:
     """Reads the results chunk by chunk, and is quickest when asked for rows in rising order."""
 
     def __init__(self, run: "Run") -> None:
-        self.run, self._chunk_rows = run, run.summary["chunk_rows"]
+        self.run, self._chunk_rows = run, run.manifest.chunk_rows
         self._latest: dict[str, tuple[int, Any]] = {}  # of each array: a chunk's number, and it
 
     def __call__(self, start: int, stop: int) -> dict[str, np.ndarray]:
@@ -45,9 +45,8 @@ class ResultColumns:
         return pa.table(columns | (self._explanations(rows, outlier) if explained else {}))
 
     def _at(self, name: str, rows: np.ndarray) -> np.ndarray:
-        if len(rows) and rows[-1] - rows[0] < max(len(rows), self._chunk_rows):
-            values = self.between(name, int(rows[0]), int(rows[-1]) + 1)
-            return values if len(values) == len(rows) else values[rows - rows[0]]
+        if len(rows) and rows[-1] - rows[0] == len(rows) - 1:  # They are consecutive.
+            return self.between(name, int(rows[0]), int(rows[-1]) + 1)
         pieces = [self._chunk(name, n)[some % self._chunk_rows] for n, some in self._by_chunk(rows)]
         return np.concatenate([np.zeros(0, RESULT[name]), *pieces])
 

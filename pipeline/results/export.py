@@ -53,7 +53,7 @@ def stored_rows(
     results: ResultColumns, start: int, stop: int, files: FileRows | None
 ) -> Iterator[pa.Table]:
     """The flagged rows among these, from the run alone. Gives at least one table."""
-    pages = results.run.summary["value_pages"]
+    pages = results.run.manifest.value_pages
     first = max(bisect_right(pages, start, key=lambda page: page[1]) - 1, 0)
     last = bisect_left(pages, stop, key=lambda page: page[1])
     names = texts(list(files.names)) if files else None
