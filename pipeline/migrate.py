@@ -84,7 +84,8 @@ def restore(store: Store, run: Manifest, options: MethodOptions) -> "Frozen":
 def _encoder(space: Group, narrow: bool = False) -> "Encoder":
     from outsift.workers.prepare.encoder import Encoder
 
-    return Encoder({**space.load(), "narrow": np.array(narrow)})
+    stored = space.load()
+    return Encoder.linear(stored["used"], stored["centre"], stored["weights"], narrow)
 
 
 def _numbers(points: np.ndarray, used: np.ndarray, width: int) -> np.ndarray:

@@ -1,0 +1,161 @@
+"""Decorrelation, which turns a broken relation between columns into a distance.
+
+The rotation is symmetric (ZCA), so each coordinate still stands for its own column.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from outsift.workers.kernels.jit import inline, kernel
+
+_PAIRS = 10_000
+# The share of the pairs that count. With two clusters, half of all pairs or more lie within one.
+_SHORTER = 0.4
+# Added to every direction's variance, so that an exact relation does not magnify its rounding.
+_RIDGE = 0.001
+# At this many columns the ridge has grown to a column's whole variance. It keeps the noise of many
+# directions from drowning a wide table's clusters, which the search needs to be quick.
+_WIDE = 300
+# A wide table has only this many directions rescaled, so the cost grows linearly with its width.
+_MOST_DIRECTIONS = 32
+# A column with less than this times the median spread is sparse, and is magnified no further.
+_SPARSE = 0.2
+_RUN = 256  # rows that are mixed together
+
+
+class Mixing(NamedTuple):
+    """The matrix diag(diagonal) + left @ right."""
+
+    diagonal: np.ndarray  # (width,)
+    left: np.ndarray  # (width, r)
+    right: np.ndarray  # (r, width)
+
+    def scaled(self, weights: np.ndarray) -> "Mixing":
+        """With each coordinate of the result multiplied by its weight."""
+        return Mixing(self.diagonal * weights, self.left * weights[:, None], self.right)
+
+    def matrix(self) -> np.ndarray:
+        return np.diag(self.diagonal) + self.left @ self.right
+
+    def apply(self, rows: np.ndarray) -> np.ndarray:
+        """For fitting only: the last bits depend on the batch."""
+        return rows * self.diagonal + rows @ self.right.T @ self.left.T
+
+
+def fit_mixing(rows: np.ndarray, free: np.ndarray) -> tuple[Mixing, np.ndarray]:
+    """The matrix that whitens the `free` columns of (n, width) standard values, and their spreads.
+
+    The covariance is that of the shorter differences between random pairs of rows. Outliers have
+    no part in those. Nor has the gap between two clusters, which would pass for a correlation.
+    """
+    pairs = np.random.default_rng(0).integers(len(rows), size=(2, min(8 * len(rows), _PAIRS)))
+    steps = (rows[pairs[0]] - rows[pairs[1]]) * free
+    lengths = np.einsum("ij,ij->i", steps, steps)
+    steps, lengths = steps[lengths > 0], lengths[lengths > 0]
+    if not len(steps):
+        nothing = np.zeros((len(free), 0))
+        return Mixing(np.ones(len(free)), nothing, nothing.T), np.ones(len(free))
+    rough, spread = _whitening(steps[_shorter(lengths)], free, len(rows))
+    steps_mixed = rough.scaled(spread).apply(steps)
+    lengths = np.einsum("ij,ij->i", steps_mixed, steps_mixed)
+    return _whitening(steps[_shorter(lengths)], free, len(rows))
+
+
+def _shorter(lengths: np.ndarray) -> np.ndarray:
+    last = int(_SHORTER * len(lengths))
+    return lengths <= np.partition(lengths, last)[last]
+
+
+def _whitening(steps: np.ndarray, free: np.ndarray, count: int) -> tuple[Mixing, np.ndarray]:
+    """From differences between some of `count` rows."""
+    steps, width = steps[:, free].astype(np.float64), np.count_nonzero(free)
+    sizes = np.sqrt(np.einsum("ij,ij->j", steps, steps) / len(steps))
+    middle = np.sort(sizes[sizes > 0])[np.count_nonzero(sizes) // 2]
+    spread = np.ones(len(free))
+    spread[free] = np.maximum(sizes / middle, _SPARSE)
+    variances, directions = _directions(steps / (middle * spread[free]))
+    stretches = 1 / np.sqrt(np.maximum(variances, 0) + _RIDGE + (width / min(count, _WIDE)) ** 2)
+    # All directions get the median stretch, and those that differ most from it are corrected.
+    usual = np.sort(stretches)[len(stretches) // 2]
+    if width > 2 * _MOST_DIRECTIONS:
+        chosen = np.argsort(-np.abs(np.log(stretches / usual)))[:_MOST_DIRECTIONS]
+        stretches, directions = stretches[chosen], directions[:, chosen]
+    axes = np.zeros((len(free), len(stretches)))
+    axes[free] = directions
+    diagonal = np.where(free, usual, 1) / spread
+    return Mixing(diagonal, axes * (stretches - usual), axes.T / spread), spread
+
+
+def _directions(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The variances along the principal directions of centred rows, and those as columns."""
+    if rows.shape[1] > 2 * _WIDE:
+        few = rows[:: -(-len(rows) // (2 * _WIDE))]
+        _, sizes, directions = np.linalg.svd(few, full_matrices=False)
+        return sizes**2 / len(few), directions.T
+    correlations = rows.T @ rows / len(rows)
+    np.fill_diagonal(correlations, 1)
+    return np.linalg.eigh(correlations)
+
+
+class Mixer:
+    """Applies a `Mixing`, and adds what lies past the columns' ends, with the same bits in any
+    batch. A matrix library would add in an order that depends on the batch.
+    """
+
+    def __init__(self, mixing: Mixing, tails: np.ndarray) -> None:
+        """`tails` is (4, width), as from `fit_tails`."""
+        diagonal, left, right = mixing
+        if 2 * len(right) >= len(diagonal):  # One product is then cheaper than two.
+            left, right = sum(map(np.outer, left.T, right), np.zeros((len(left),) * 2)), right[:0]
+        self._arrays = (
+            np.vstack([tails, diagonal]).astype(np.float32),
+            *map(_padded, (left, right)),
+        )
+
+    def __call__(self, columns: np.ndarray) -> None:
+        """Turn (width, n) float32 standard values into coordinates, in place."""
+        _mix(*self._arrays, columns)
+
+
+def _padded(matrix: np.ndarray) -> np.ndarray:
+    """As float32, with zeros up to a multiple of four columns."""
+    padded = np.zeros((len(matrix), -(-matrix.shape[1] // 4) * 4), np.float32)
+    padded[:, : matrix.shape[1]] = matrix
+    return padded
+
+
+@kernel
+def _mix(
+    own: np.ndarray,  # (5, width) the tails, then the diagonal
+    left: np.ndarray,  # (width, r) padded; (width, width) if `right` is empty
+    right: np.ndarray,  # (r, width) padded
+    columns: np.ndarray,  # (width, n) in and out
+) -> None:
+    zero = np.float32(0)
+    run = np.zeros((right.shape[1], _RUN), np.float32)
+    along = np.zeros((left.shape[1], _RUN), np.float32) if len(right) else run
+    for start in range(0, columns.shape[1], _RUN):
+        for j in range(len(columns)):
+            values, saved = columns[j, start : start + _RUN], run[j]
+            low, high, below, above, factor = own[0, j], own[1, j], own[2, j], own[3, j], own[4, j]
+            for i in range(len(values)):
+                value = saved[i] = values[i]
+                past = min(value - low, zero) * below + max(value - high, zero) * above
+                values[i] = value * factor + past
+        for j in range(len(right)):
+            for i in range(_RUN):
+                along[j, i] = zero
+            _add_product(right[j], run, along[j])
+        for j in range(len(columns)):
+            _add_product(left[j], along, columns[j, start : start + _RUN])
+
+
+@inline
+def _add_product(factors: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> None:
+    """Add the (r,) factors times the (r, n) terms, four at a time to save loads and stores."""
+    for j in range(0, len(factors), 4):
+        a, b, c, d = terms[j], terms[j + 1], terms[j + 2], terms[j + 3]
+        p, q, r, s = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
+        for i in range(len(sums)):
+            sums[i] += (a[i] * p + b[i] * q) + (c[i] * r + d[i] * s)
