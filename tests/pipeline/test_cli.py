@@ -87,5 +87,5 @@ def test_flights(shared, method):
     columns = ["dep_delay", "arr_delay", "air_time", "distance"]
     run = outsift.detect(shared / "flights.csv.gz", columns=columns, method=method, top=500)
     counts = run.summary["counts"]
-    assert (counts["rows"], counts["skipped"], counts["flagged"]) == (336_776, 9430, 500)
+    assert (counts["rows"], counts["skipped"], counts["flagged"]) == (336_776, 0, 500)
     assert 1301 in run.outliers()["dep_delay"].tolist()  # the longest delay of the year
