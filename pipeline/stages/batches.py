@@ -19,6 +19,7 @@ class OpenBatch:
     group: Group
     tile: int  # the one tile that its rows were searched in, or NOWHERE
     bytes: int = 0
+    asking: Group | None = None  # holds the "places" of the only rows that other tiles can help
 
 
 def load(batch: Group) -> Found:

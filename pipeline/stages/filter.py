@@ -19,14 +19,12 @@ from outsift.stages.index import Index
 from outsift.stages.rim import Reference
 from outsift.storage.run.group import Group
 from outsift.workers.filters.adaptive import clear
-from outsift.workers.filters.screening import Screen
+from outsift.workers.filters.cover import KEPT
+from outsift.workers.filters.screening import Queries, Screen
 from outsift.workers.kernels.simd import PACKET
 from outsift.workers.kernels.sort import group
 from outsift.workers.neighbours.search import locate
 from outsift.workers.thresholds import moments
-
-# Rows, their points, and their places in a tile's cell order.
-Queries = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -82,16 +80,26 @@ def _filter(
     task: Task, asking: Asking, model: Model, index: Index, plan: ShufflePlan | None
 ) -> Result:
     screen = _screen(asking, model, index, task.number)
-    cells, level = screen.cells, model.levels.exact
+    result = _search(task, asking, model, screen, _uncleared(asking, model, screen, plan), plan)
+    return {**result, "rows_in": len(screen.cells.rows)}
+
+
+def _uncleared(
+    asking: Asking, model: Model, screen: Screen, plan: ShufflePlan | None
+) -> Iterator[Queries]:
+    cells, enough = screen.cells, None
     cleared = np.zeros(len(cells.rows), bool)
-    if level > -np.inf:
-        cleared = clear(cells, screen.encoder, screen.method, level)
+    if model.levels.exact > -np.inf:
+        cleared, enough = clear(cells, screen.encoder, screen.method, model.levels.exact)
     elif model.dom and plan and not model.options.paper:
         cleared = model.dom.grid().drops(cells.columns.T[: len(cleared)])
-    remaining = np.flatnonzero(~cleared)
-    steps = (remaining[some] for some in _steps(asking, len(remaining)))
-    queries = ((cells.rows[places], cells.points(places), places) for places in steps)
-    return {**_search(task, asking, model, screen, queries, plan), "rows_in": len(cleared)}
+    remaining, cover = np.flatnonzero(~cleared), model.cover() if model.clears else None
+    for some in _steps(asking, len(remaining)):
+        places = remaining[some]
+        if cover:  # It has cleared most of the sampled rows, which are only here to help others.
+            places = places[cover.locate(cells.points(places), asking.k)[1] >= KEPT]
+        radii = None if enough is None else enough[places]
+        yield Queries(cells.rows[places], cells.points(places), places, radii)
 
 
 def _filter_new(
@@ -112,7 +120,7 @@ def _filter_new(
             packets = len(screen.cells.rows) // PACKET + 1
             _, ordered = group(homes // PACKET, packets, [batch["rows"], batch["points"], homes])
             for some in _steps(asking, len(homes)):
-                yield ordered[0][some], ordered[1][some], ordered[2][some]
+                yield Queries(*(array[some] for array in ordered))
 
     result = _search(task, asking, model, screen, queries(), plan)
     return {**result, "rows_in": result["searched"]}
@@ -135,7 +143,7 @@ def _search(
     batches = BatchWriter(task, asking.layout.batch_bytes, screen.tile)
     writer, sums, searched = task.writer(plan) if plan else None, [], 0
     for asked in queries:
-        rows, scores, found, final = screen.search(*asked, new=asking.new)
+        rows, scores, found, final = screen.search(asked, asking.new)
         batches.add(found, final)
         searched += len(asked[0])
         if writer:

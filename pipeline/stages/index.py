@@ -26,6 +26,9 @@ class Index:
         """In a type that also holds queries of `dtype`."""
         return Cells(**(self.group / tile).load()).widened(np.dtype(dtype))
 
+    def only(self, tile: int) -> "Index":
+        return self
+
 
 def run(
     runner: StageRunner, name: str, encoding: Encoding, borders: Group, inputs: list[ShuffleInput]

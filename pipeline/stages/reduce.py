@@ -30,6 +30,13 @@ class Reduced:
     notes: Group
     faults: int
 
+    def suspects(self, cleared: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The places and the (d, n) numbers of the rows that the cover has not `cleared`."""
+        if not cleared:
+            return np.arange(self.block.size), self.block.numbers().T
+        places, columns = (self.notes / "suspects").load("places", "columns").values()
+        return places, columns
+
 
 def run(
     runner: StageRunner, table: Table, model: Model, tile_count: int, new: bool = False
@@ -68,8 +75,8 @@ def _reduce(
     cells, marks = np.empty((2, block.size if cover else 0), np.uint16)
     if model.clears and sample[0]:
         kept[spaced(*sample, block.start, block.start + block.size) - block.start] = True
-    columns = []
-    for start, (points, found) in model.encoding.slices(block.numbers()):
+    numbers, columns = block.numbers(), []
+    for start, (points, found) in model.encoding.slices(numbers):
         here = slice(start, start + len(found))
         kinds[here] = found
         if cover:
@@ -81,7 +88,13 @@ def _reduce(
         columns.append(points.T.compress(kept[here], axis=1))
     places, odd = np.flatnonzero(kept), np.flatnonzero(kinds != SEARCHED)
     if model.clears:
+        # Only these can be flagged, and their numbers save reading the whole block again.
+        suspects = np.sort(np.concatenate([places[marks[places] >= KEPT], odd])).astype(np.uint32)
         marks[np.concatenate([places, odd])] |= KEPT
+        task.save(
+            task.group / "suspects",
+            {"places": suspects, "columns": numbers.T.take(suspects, axis=1)},
+        )
     rows: np.ndarray = block.rows(places).astype(layout.row_type)
     send_to_tiles(task, plan, model.group / "tiles", rows, columns)
     faults = int(np.count_nonzero(kinds[odd] != Kind.UNSCORED))

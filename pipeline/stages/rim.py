@@ -1,10 +1,10 @@
-"""Rim: fetch the cleared rows that searched rows' balls reach, into tiles of their own."""
+"""Rim: look for neighbours among the rows that the cover cleared, where search balls reach them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from outsift.engine.runner import StageRunner
+from outsift.engine.runner import Stage, StageRunner
 from outsift.engine.shuffle import ShufflePlan
 from outsift.engine.task import Result, Task
 from outsift.stages import halo, index
@@ -16,8 +16,12 @@ from outsift.stages.layout import Layout
 from outsift.stages.reduce import Reduced, send_to_tiles
 from outsift.storage.run.group import Group
 from outsift.workers.filters import rim
+from outsift.workers.neighbours.tree import Cells, build
 from outsift.workers.prepare.sampling import spaced
-from outsift.workers.prepare.tiles import draw_tiles, sampled_for_tiles
+from outsift.workers.prepare.tiles import Tiles, draw_tiles, sampled_for_tiles
+
+
+_QUESTION_COST = 1.0  # of asking a block about one row, against that of moving one row
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,31 @@ class Reference:
     sample: Group
 
 
+@dataclass(frozen=True)
+class InPlace:
+    """The rim where it lies. Each block is a tile, which is indexed when it is asked."""
+
+    layout: Layout
+    model: Model
+    chosen: Group
+    size: int
+    blocks: dict[int, Reduced]
+
+    def tiles(self) -> Tiles:
+        return Tiles.anywhere(self.size, len(self.model.encoder().weights))
+
+    def cells(self, tile: int, dtype: str) -> Cells:
+        rows, columns = _picked(self.layout, self.model, self.blocks[tile], self.chosen)
+        pieces = zip(
+            columns, np.split(rows, np.cumsum([c.shape[1] for c in columns[:-1]])), strict=True
+        )
+        cells = build([(piece.T, some) for piece, some in pieces], self.model.encoder().weights)
+        return cells.widened(np.dtype(dtype))
+
+    def only(self, tile: int) -> "InPlace":
+        return replace(self, blocks={tile: self.blocks[tile]} if tile in self.blocks else {})
+
+
 def complete(
     runner: StageRunner,
     name: str,
@@ -40,24 +69,26 @@ def complete(
 ) -> list[Group]:
     """One batch for each bundle, with the nearest neighbours among all rows."""
     batches = halo.run(runner, name, asking, reference.index, bundles)
-    if not (batches and reference.model.clears and (fetched := _fetch(runner, reference, batches))):
+    if not reference.model.clears:
         return batches
-    return halo.run(runner, "rim", asking, fetched, [[OpenBatch(b, NOWHERE)] for b in batches])
-
-
-def _fetch(runner: StageRunner, reference: Reference, batches: list[Group]) -> Index | None:
-    model, layout = reference.model, reference.layout
-    gaps = runner.stage("rim-reach", _reach, [(model, batch) for batch in batches])
+    gaps = runner.stage("rim-reach", _reach, [(reference.model, batch) for batch in batches])
     if not gaps.total("rows_out"):
-        return None
-    rows = sum(reduced.block.size for reduced in reference.reduced)
+        return batches
+    bundles = [[OpenBatch(b, NOWHERE, 0, g)] for b, g in zip(batches, gaps.outputs(), strict=True)]
+    return halo.run(runner, "rim", asking, _fetch(runner, reference, gaps), bundles)
+
+
+def _fetch(runner: StageRunner, reference: Reference, gaps: Stage) -> InPlace | Index:
+    """Move the questions to every block, or the rim to tiles of its own: whichever is less."""
+    model, layout, blocks = reference.model, reference.layout, reference.reduced
+    rows = sum(reduced.block.size for reduced in blocks)
     asked = (model, reference.sample, gaps.outputs(), rows, layout.chunk_rows)
     chosen, result = runner.single("rim-plan", _plan, *asked)
-    plan = layout.shuffle(len(reference.reduced), result["tiles"])
-    arguments = [(layout, model, reduced, chosen, plan) for reduced in reference.reduced]
-    picked = runner.stage("rim-pick", _pick, arguments)
-    if not picked.total("rows_out"):
-        return None
+    questions = gaps.total("rows_out") * len(blocks)
+    if questions * _QUESTION_COST <= rows * result["rows_out"] / result["rows_in"]:
+        return InPlace(layout, model, chosen, len(blocks), dict(enumerate(blocks)))
+    plan = layout.shuffle(len(blocks), result["tiles"])
+    picked = runner.stage("rim-pick", _pick, [(layout, model, b, chosen, plan) for b in blocks])
     inputs = runner.deliver("rim-pick", picked, plan)
     return index.run(runner, "rim-index", model.encoding, chosen / "tiles", inputs)
 
@@ -65,8 +96,9 @@ def _fetch(runner: StageRunner, reference: Reference, batches: list[Group]) -> I
 def _reach(task: Task, model: Model, batch: Group) -> Result:
     points, squared = batch.load("points", "squared").values()
     cover = model.cover()
-    gaps = rim.gaps(cover, points, squared[:, -1], cover.factor[0] / model.encoder().weights[0])
-    return {"gaps": gaps, "rows_in": len(points), "rows_out": int(np.isfinite(gaps).sum())}
+    gain = cover.factor[0] / model.encoder().weights[0]
+    gaps, places = rim.gaps(cover, points, squared[:, -1], gain)
+    return {"gaps": gaps, "places": places, "rows_in": len(points), "rows_out": len(places)}
 
 
 def _plan(
@@ -86,11 +118,18 @@ def _plan(
 def _pick(
     task: Task, layout: Layout, model: Model, reduced: Reduced, chosen: Group, plan: ShufflePlan
 ) -> Result:
+    rows, columns = _picked(layout, model, reduced, chosen)
+    send_to_tiles(task, plan, chosen / "tiles", rows, columns)
+    return {"rows_in": reduced.block.size, "rows_out": len(rows)}
+
+
+def _picked(
+    layout: Layout, model: Model, reduced: Reduced, chosen: Group
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The numbers of a block's rows in the rim, and their (d, n) points in pieces."""
     places = rim.pick(chosen.array("least"), *reduced.notes.load("cells", "marks").values())
-    rows: np.ndarray = reduced.block.rows(places).astype(layout.row_type)
     columns = [np.zeros((len(model.encoder().weights), 0), model.encoding.dtype)]
     if len(places):
         numbers = reduced.block.numbers().T.take(places, axis=1).T
         columns = [points.T for _, (points, _) in model.encoding.slices(numbers)]
-    send_to_tiles(task, plan, chosen / "tiles", rows, columns)
-    return {"rows_in": reduced.block.size, "rows_out": len(rows)}
+    return reduced.block.rows(places).astype(layout.row_type), columns

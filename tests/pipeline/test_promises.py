@@ -8,7 +8,7 @@ from oracle import AWKWARD, arrays, awkward, brute_force, detect, highest
 
 import outsift
 from outsift.engine import shuffle
-from outsift.stages import layout
+from outsift.stages import layout, rim
 from outsift.workers import verdicts
 from outsift.workers.filters import planning
 from outsift.workers.options import METHODS
@@ -69,22 +69,20 @@ def test_a_table_larger_than_the_sample_in_any_files(method, tmp_path, monkeypat
     assert np.corrcoef(*ranks)[0, 1] > 0.8
 
 
-@pytest.mark.parametrize(
-    "kind", ["gaussian", "duplicates", "ties", "sorted", "large offset", "tiny"]
-)
-@pytest.mark.parametrize("scale", ["auto", "none"])
-def test_neighbours_that_the_cover_cleared_are_fetched(kind, scale, small_sample, monkeypatch):
-    """Hard edges: the nearest rows to a stray one are as ordinary as any."""
+@pytest.mark.parametrize("kind", ["gaussian", "duplicates", "large offset", "tiny", "many columns"])
+@pytest.mark.parametrize("moved", [False, True])
+def test_neighbours_that_the_cover_cleared_are_found(kind, moved, small_sample, monkeypatch):
+    """The strays' nearest rows are in a tight cluster, where every row is cleared."""
     monkeypatch.setattr(planning, "_WORTHWHILE", 0)
-    points = awkward(kind, 6000)
-    points = np.clip(points, *np.quantile(points, [0.1, 0.9], axis=0).astype(points.dtype))
-    points[:8] += np.ptp(points, axis=0) * np.random.default_rng(0).choice([-1.5, 1.5], (8, 3))
-    options = {"method": "knn", "scale": scale, "top": 8, "quiet": True}
-    quick, full = (
-        outsift.detect(points, filter=f, chunk_rows=1500, **options) for f in ("adaptive", "none")
-    )
+    monkeypatch.setattr(rim, "_QUESTION_COST", np.inf if moved else 0)
+    points = awkward(kind, 4000)
+    span, middle = np.ptp(points, axis=0), np.median(points, axis=0)
+    points[:2000] = (points[:2000] - middle) / 100 + middle + 9 * span
+    points[:8] += span * np.random.default_rng(0).choice([-2, 2], points[:8].shape)
+    options = {"method": "knn", "scale": "none", "top": 8, "chunk_rows": 1500, "quiet": True}
+    quick, full = (outsift.detect(points, filter=f, **options) for f in ("adaptive", "none"))
     stages = {stage["stage"]: stage for stage in quick.summary["stages"]}
-    assert stages["reduce"]["rows_out"] < 5500 and stages["rim-pick"]["rows_out"]
+    assert stages["rim-answer"]["rows_out"] and ("rim-pick" in stages) == moved
     shown = ["outsift_row", "outsift_score", "outsift_neighbours"]
     assert quick.outliers()[shown].equals(full.outliers()[shown])
 

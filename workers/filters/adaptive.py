@@ -18,18 +18,25 @@ from outsift.workers.kernels.simd import (
     measure,
 )
 from outsift.workers.methods.base import Method, Shelter
+from outsift.workers.neighbours.search import WIDE
 from outsift.workers.neighbours.tree import START, STOP, Cells
 from outsift.workers.prepare.encoder import Encoder
 
 _CELLS_AT_ONCE = 4096  # that a method is asked to shelter
 
 
-def clear(cells: Cells, encoder: Encoder, method: Method, level: float) -> np.ndarray:
-    """Which rows, in cell order, provably have a raw score of at most `level`."""
+def clear(
+    cells: Cells, encoder: Encoder, method: Method, level: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows, in cell order, provably have a raw score of at most `level`.
+
+    Also each row's squared clearing radius, or -1, for a search that may yet clear it.
+    """
     cleared, weights, leaves = np.zeros(len(cells.rows), bool), encoder.weights, cells.leaves()
-    # Dense rows succeed within a few windows. In many columns it takes more, and a search that
-    # this saves costs more too.
-    windows = 2 * method.k // WIDTH + min(2 * len(weights) ** 2, 256)
+    enough = np.full(len(cleared), -1.0)
+    # Dense rows succeed within a few windows, and in more columns it takes more. In many, the
+    # search is the quicker way to look further.
+    windows = 2 * method.k // WIDTH + (2 * len(weights) ** 2 if len(weights) < WIDE else 8)
     tight, quick = 1 - 4 * margin(cells.columns), weights.astype(cells.columns.dtype)
     for start in range(0, len(leaves) if len(cleared) else 0, _CELLS_AT_ONCE):
         some = leaves[start : start + _CELLS_AT_ONCE]
@@ -38,8 +45,8 @@ def clear(cells: Cells, encoder: Encoder, method: Method, level: float) -> np.nd
         given = method.shelter((low + high) / 2, spreads, level)
         shelter = Shelter(*(np.require(part, np.float64, ["C", "W"]) for part in given))
         metric = (encoder.centre, weights, quick, tight)
-        _clear(cells, some, shelter, *metric, method.k, windows, cleared)
-    return cleared
+        _clear(cells, some, shelter, *metric, method.k, windows, cleared, enough)
+    return cleared, enough
 
 
 @kernel
@@ -54,6 +61,7 @@ def _clear(
     k: int,
     windows: int,
     cleared: np.ndarray,  # (n,) out
+    enough: np.ndarray,  # (n,) out
 ) -> None:
     columns, rows, nodes, low, high, _ = cells
     query, measured = np.empty((1, len(columns)), columns.dtype), np.empty(WIDTH, columns.dtype)
@@ -71,10 +79,11 @@ def _clear(
             for j in range(len(weights)):
                 query[0, j] = columns[j, np.uint64(i)]
                 position[j] = (query[0, j] - centre[j]) * weights[j]
-            cleared[np.uint64(i)] = _sheltered(shelter, n, position) and (
-                small
-                or _crowded(columns, len(rows), home, query, quick, limit, k, windows, measured)
-            )
+            if _sheltered(shelter, n, position):
+                enough[np.uint64(i)] = limit
+                cleared[np.uint64(i)] = small or _crowded(
+                    columns, len(rows), home, query, quick, limit, k, windows, measured
+                )
 
 
 @inline

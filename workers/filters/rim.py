@@ -12,8 +12,13 @@ from outsift.workers.kernels.jit import inline, kernel
 _GROUP = 32  # cells that lie side by side, and are first tested as one
 
 
-def gaps(cover: Cover, points: np.ndarray, squared: np.ndarray, gain: float) -> np.ndarray:
-    """Each cell's gap to balls with these (n, d) centres and squared radii; inf if out of reach."""
+def gaps(
+    cover: Cover, points: np.ndarray, squared: np.ndarray, gain: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's gap to balls with these (n, d) centres and squared radii; inf if out of reach.
+
+    Also the places of the balls that reach any cell.
+    """
     centres = cover.centres.astype(np.float64)
     # The cover's distances are rounded to float32.
     slack = float(np.finfo(np.float32).eps) * (centres.shape[1] + 16)
@@ -24,13 +29,13 @@ def gaps(cover: Cover, points: np.ndarray, squared: np.ndarray, gain: float) -> 
     hubs = grouped.mean(axis=1)
     reach = np.linalg.norm(grouped - hubs[:, None], axis=2) + extents.reshape(len(hubs), -1)
     # With k copies at hand, the rim could only offer more copies.
-    asking = squared > 0
+    asking = np.flatnonzero(squared > 0)
     queries = np.ascontiguousarray((points[asking] - cover.origin) * cover.factor)
     radii = np.sqrt(squared[asking]) * gain * (1 + 1e-14 * (centres.shape[1] + 16))
-    least = np.full(len(centres), np.inf)
+    least, reaching = np.full(len(centres), np.inf), np.zeros(len(asking), bool)
     tables = (np.ascontiguousarray(table.T) for table in (hubs, centres))
-    _lower(queries, radii, *tables, reach.max(axis=1), least)
-    return np.where(least <= extents, least - error, np.inf)
+    _lower(queries, radii, *tables, reach.max(axis=1), extents, least, reaching)
+    return np.where(least <= extents, least - error, np.inf), asking[reaching]
 
 
 def least_marks(gaps: np.ndarray) -> np.ndarray:
@@ -58,7 +63,9 @@ def _lower(
     hubs: np.ndarray,  # (d, groups) the middle of each group of cells
     centres: np.ndarray,  # (d, cells)
     reach: np.ndarray,  # (groups,) from the hub to the farthest cleared row
+    extents: np.ndarray,  # (cells,) from the centre to the farthest cleared row
     least: np.ndarray,  # (cells,) in and out
+    reaching: np.ndarray,  # (n,) out
 ) -> None:
     size = len(least) // len(reach)
     to_hubs, to_cells = np.empty(len(reach)), np.empty(size)
@@ -70,6 +77,7 @@ def _lower(
                 for i in range(size):
                     cell = np.uint64(group * size + i)
                     least[cell] = min(least[cell], to_cells[i] - radii[q])
+                    reaching[q] |= to_cells[i] - radii[q] <= extents[cell]
 
 
 @inline

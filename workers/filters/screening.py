@@ -15,6 +15,13 @@ from outsift.workers.prepare.encoder import Encoder
 from outsift.workers.prepare.tiles import Tiles
 
 
+class Queries(NamedTuple):
+    rows: np.ndarray  # (n,)
+    points: np.ndarray  # (n, d)
+    homes: np.ndarray  # (n,) their places in the tile's cell order
+    enough: np.ndarray | None = None  # (n,) squared; k rows within this distance clear the row
+
+
 class Screened(NamedTuple):
     """Rows that appear in neither part were cleared."""
 
@@ -34,13 +41,15 @@ class Screen:
     method: Method
     levels: Levels
 
-    def search(
-        self, rows: np.ndarray, points: np.ndarray, homes: np.ndarray, new: bool = False
-    ) -> Screened:
-        """`homes` are the rows' places in cell order. Rows elsewhere can only lower a score."""
+    def search(self, queries: Queries, new: bool) -> Screened:
+        """Rows of other tiles, and of the rim, can only lower a score."""
+        rows, points, homes, enough = queries
         own = np.full(len(rows), -1) if new else rows
         weights, method = self.encoder.weights, self.method
-        squared, positions = search(self.cells, weights, points, own, method.k, homes=homes)
+        squared, positions = search(self.cells, weights, points, own, method.k, None, homes, enough)
+        if enough is not None:
+            rest = np.flatnonzero(squared[:, -1] > enough)
+            rows, points, squared, positions = (a[rest] for a in (rows, points, squared, positions))
         full = np.isfinite(squared[:, -1])
         distances = np.sqrt(squared if full.all() else np.where(full[:, None], squared, 0))
         searched = Searched(rows, self.encoder.positions(points), distances, positions)

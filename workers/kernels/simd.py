@@ -8,12 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 
 WIDTH = 64  # rows measured at once
 PACKET = 16  # queries tested against a box at once
+GROUP = 6  # queries multiplied at once
+# Rows whose float32 sums for a group fit in the processor's vector registers.
+_IN_REGISTERS = WIDTH if binding.get_host_cpu_features().get("avx512f") else 16
 # Squares below this may have underflowed in float32, so they prove nothing.
 TINY = 1e-30
 # Kernels call an intrinsic without its first argument, which type checkers cannot follow.
@@ -137,6 +140,35 @@ def at_most(_: Any, values: Any, start: Any, limit: Any) -> Any:
         return v.mask(v.load(values, None, start), v.splat(limit))
 
     return types.int64(values, types.int64, values.dtype), emit
+
+
+@intrinsic
+def subtract_products(
+    _: Any, start: Any, rows: Any, panel: Any, queries: Any, q: Any, out: Any
+) -> Any:
+    """`out[n * WIDTH + i] = start[panel, i] - queries[q + n] · x_i`.
+
+    That is for GROUP queries and WIDTH rows x. The rows' d columns are `rows[panel * d :][:d]`.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        v, word = _Lanes(context, builder, signature, args, _IN_REGISTERS), ir.IntType(64)
+        start, rows, panel, queries, q, out = v.args
+        width, fused = builder.extract_value(queries.shape, 1), ["contract"]
+        for at in map(word, range(0, WIDTH, _IN_REGISTERS)):
+            sums = [
+                cgutils.alloca_once_value(builder, v.load(start, panel, at)) for _ in range(GROUP)
+            ]
+            with cgutils.for_range(builder, width) as loop:
+                values = v.load(rows, builder.add(builder.mul(panel, width), loop.index), at)
+                for n, total in enumerate(sums):
+                    factor = v.repeat(queries, builder.add(q, word(n)), loop.index)
+                    product = builder.fmul(values, factor, flags=fused)
+                    builder.store(builder.fsub(builder.load(total), product, flags=fused), total)
+            for n, total in enumerate(sums):
+                v.store(builder.load(total), out, None, builder.add(word(n * WIDTH), at))
+
+    return types.void(start, rows, types.int64, queries, types.int64, out), emit
 
 
 @intrinsic

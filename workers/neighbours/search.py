@@ -6,9 +6,12 @@ when its box lies beyond the limit of every query in the packet. In a cell, each
 it measures 64 rows in one vector step, and adds those within its limit to its pool. A crowded pool
 is cut back to the best k, which tightens the limit.
 
-The vector steps only shortlist, with a margin for rounding. `_squared` alone decides, in float64,
-so a distance is the same to the last bit wherever it is found.
+The vector steps only shortlist, with a margin for rounding. `squared_to_row` alone decides, so
+a distance is the same to the last bit wherever it is found. Where the boxes rule out little,
+`products` takes over, with the same result.
 """
+
+from functools import partial
 
 import numpy as np
 
@@ -26,11 +29,16 @@ from outsift.workers.kernels.simd import (
     measure,
     reaching,
 )
+from outsift.workers.neighbours import products
+from outsift.workers.neighbours.distance import squared_to_box, squared_to_row
 from outsift.workers.neighbours.tree import COLUMN, LEFT, START, STOP, Cells, build
 
 # From a wild row, all others are equally far to within rounding, and its pool fills again and
 # again. After this many times, boxes are tested for it in float64, with ties to the earlier row.
 _MANY_CUTS = 12
+# Matrix products pay from this many columns on, if the tree reads several slabs for a query,
+# and each row for many queries.
+WIDE, _TRIAL = 12, 8  # queries that show how much it reads
 _STRETCH = 256  # queries located together
 
 
@@ -42,12 +50,14 @@ def search(
     k: int,
     bounds: np.ndarray | None = None,
     homes: np.ndarray | None = None,
+    enough: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each query's k nearest rows, other than its own, ordered by (distance, row).
 
     Returns (n, k) squared distances and positions in `cells`. Rows beyond a query's squared bound
     are left out; empty places hold inf and -1. `homes`, positions near the queries, save finding
-    them here, and change only the speed.
+    them here, and change only the speed. A query may instead get any k rows within the squared
+    distance that is `enough` for it.
     """
     squared = np.full((len(queries), k), np.inf)
     positions = np.full((len(queries), k), -1, np.int32)
@@ -58,8 +68,16 @@ def search(
         order = np.argsort(homes, kind="stable")  # It is quickest on queries that are in order.
         slack = 1 + 4 * margin(cells.columns)
         own_rows, quick = own_rows.astype(np.int64), weights.astype(queries.dtype)
-        asked = (queries, own_rows, bounds, homes, order)
-        _search(cells, weights, quick, slack, *asked, squared, positions)
+        walk = partial(_search, cells, weights, quick, slack, queries, own_rows, bounds, homes)
+        if len(weights) >= WIDE and len(order) > 4 * _TRIAL:
+            trial = order[:: len(order) // _TRIAL].copy()
+            share = walk(trial, squared.copy(), positions.copy()) / len(trial) / len(cells.rows)
+            if share > min(4 * products.SLAB / len(cells.rows), 0.5) and share * len(order) > 16:
+                enough = np.full(len(queries), -1.0) if enough is None else enough
+                asked = products.Queries(queries, own_rows, bounds, enough)
+                products.search(cells, weights, asked, homes, squared, positions)
+                return squared, positions
+        walk(order, squared, positions)
     return squared, positions
 
 
@@ -115,10 +133,10 @@ def _search(
     order: np.ndarray,
     squared: np.ndarray,
     positions: np.ndarray,
-) -> None:
-    """Walk the tree with a packet of nearby queries, so that they share each box and cell read."""
+) -> int:
+    """Walk the tree for the queries in `order`, and return how many rows were measured."""
     columns, rows, nodes, low, high, earliest = cells
-    k = squared.shape[1]
+    k, read = squared.shape[1], 0
     packet = np.zeros((len(columns), PACKET), columns.dtype)
     limits = np.zeros(PACKET, columns.dtype)
     measured = np.empty((2 * k // WIDTH + 1) * WIDTH, columns.dtype)
@@ -149,7 +167,7 @@ def _search(
                 lane = lowest_lane(doubtful)
                 doubtful &= doubtful - 1
                 q, worst = order[first + lane], lane * room + k - 1
-                gap = _squared_to_box(low, high, node, queries, q, weights)
+                gap = squared_to_box(low, high, node, queries, q, weights)
                 if (gap, earliest[node]) > (pool[worst], rows[places[worst]]):
                     active &= ~(1 << lane)
             left = nodes[node, LEFT]
@@ -162,6 +180,7 @@ def _search(
             start, stop = np.int64(nodes[node, START]), np.int64(nodes[node, STOP])
             if stop - start > WIDTH:  # Only the first of a pile of copies can be neighbours.
                 stop = min(stop, start + k + 1)
+            read += count_lanes(active) * (stop - start)
             while active:
                 lane = lowest_lane(active)
                 active &= active - 1
@@ -173,7 +192,7 @@ def _search(
                     while hits:
                         position = at + lowest_lane(hits)
                         hits &= hits - 1
-                        distance = _squared(columns, position, queries, q, weights)
+                        distance = squared_to_row(columns, position, queries, q, weights)
                         pool[np.uint64(end)], places[np.uint64(end)] = distance, position
                         end += (distance <= bound) & (rows[np.uint64(position)] != own)
                     if end - base >= crowded:
@@ -186,6 +205,7 @@ def _search(
             q, base = order[first + lane], lane * room
             for n in range(_keep_best(pool, places, base, pooled[lane], rows, k, tally)):
                 squared[q, n], positions[q, n] = pool[base + n], places[base + n]
+    return read
 
 
 @inline
@@ -214,32 +234,6 @@ def _first_bound(
             inside += count_lanes(at_most(measured, at, middle))
         least, most = (least, middle) if inside >= need else (middle, most)
     return most
-
-
-@inline
-def _squared(
-    columns: np.ndarray, position: int, queries: np.ndarray, q: int, weights: np.ndarray
-) -> float:
-    """The distance that counts. Subtracting before scaling keeps large offsets harmless."""
-    total = 0.0
-    for j in range(len(weights)):
-        value = np.float64(columns[j, np.uint64(position)])
-        step = (value - np.float64(queries[np.uint64(q), j])) * weights[j]
-        total += step * step
-    return total
-
-
-@inline
-def _squared_to_box(
-    low: np.ndarray, high: np.ndarray, box: int, queries: np.ndarray, q: int, weights: np.ndarray
-) -> float:
-    """`_squared` to the box's nearest point. It rounds alike, so no row inside comes closer."""
-    total = 0.0
-    for j in range(len(weights)):
-        value = np.float64(min(max(queries[q, j], low[box, j]), high[box, j]))
-        step = (value - np.float64(queries[q, j])) * weights[j]
-        total += step * step
-    return total
 
 
 @inline

@@ -30,6 +30,12 @@ class Tiles(NamedTuple):
     def size(self) -> int:
         return int(self.extent[1])
 
+    @classmethod
+    def anywhere(cls, count: int, width: int) -> "Tiles":
+        """Tiles that each hold rows from all of space."""
+        whole = draw_tiles(np.zeros((0, width)), np.ones(width), 1)
+        return whole._replace(own=np.array([[0, count]]), extent=np.array([0, count]))
+
     def route(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The tile of each row."""
         tiles = np.zeros(len(points), np.uint32)

@@ -44,7 +44,7 @@ def cleared_by(proof, points, method, level):
     if proof == "cover":
         return covered(points, method, level)[3] < KEPT
     table = sampled(points)
-    return clear(table.cells, table.encoder, method, level)[np.argsort(table.cells.rows)]
+    return clear(table.cells, table.encoder, method, level)[0][np.argsort(table.cells.rows)]
 
 
 @pytest.mark.parametrize("kind", AWKWARD)
@@ -74,8 +74,11 @@ def test_the_rim_holds_every_cleared_row_in_a_ball(kind):
     queries = points[:4] + np.ptp(points, axis=0) * np.array([[0.01], [0.3], [-5], [1e6]])
     apart = cdist(queries, points)
     radii = np.sort(apart, axis=1)[:, K]
-    gaps = rim.gaps(built, queries, radii**2, float(frame.gain))
+    gaps, reaching = rim.gaps(built, queries, radii**2, float(frame.gain))
     picked = rim.pick(rim.least_marks(gaps), cells, marks)
     needed = np.flatnonzero((apart <= radii[:, None]).any(axis=0) & (marks < KEPT))
+    assert not ((apart <= radii[:, None]) & (marks < KEPT))[
+        np.setdiff1d(np.flatnonzero(radii), reaching)
+    ].any()
     assert np.isin(needed, picked).all() and (marks[picked] < KEPT).all()
     assert points.shape[1] > 3 or kind == "duplicates" or len(picked) < len(points) / 2
