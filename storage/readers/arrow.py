@@ -28,7 +28,10 @@ class IpcFile:
         if magic.startswith(b"FEA1"):
             raise ValueError("it is Feather version 1; save it again with pyarrow.feather")
         self.seekable = magic == b"ARROW1"
-        self.schema: pa.Schema = self._reader([]).schema
+        try:
+            self.schema: pa.Schema = self._reader([]).schema
+        except pa.ArrowInvalid as error:
+            raise ValueError("it is cut short, damaged, or no Arrow file") from error
 
     def batches(self, names: Sequence[str], numbers: range | None) -> Iterator[pa.RecordBatch]:
         """These columns of the numbered batches, or of all. Without any, the first column."""
@@ -90,7 +93,7 @@ class ArrowReader:
         self.schema, self.columns, self.lengths = settle(by_path, _cells)
         self.rows = sum(map(sum, self._sizes))
         self.notes: list[str] = []
-        self._decoding = Decoding.of(self.schema, options)
+        self._decoding = Decoding.of(options)
         mark_sparse(self.columns, self.rows, self._filled)
 
     def _filled(self, names: set[str]) -> Filled:

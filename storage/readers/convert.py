@@ -11,25 +11,35 @@ _CATEGORY_BYTES = 1 << 16
 
 
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """A scorable column as numbers, with NaN for null. Times count in their own unit."""
+    """A scorable column as numbers, with NaN for null. Dates and times count in seconds."""
     column = one_chunk(column)
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if pa.types.is_temporal(column.type):
-        column = column.view(pa.int64() if column.type.bit_width == 64 else pa.int32())
-    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        column = column.cast(pa.float64(), safe=False)
-    kind = "f" if pa.types.is_floating(column.type) else str(column.type)[0]
-    dtype = np.dtype(f"{kind}{column.type.byte_width}")
+    if pa.types.is_dictionary(column.type) or pa.types.is_run_end_encoded(column.type):
+        column = cast(column, column.type.value_type)
+    kind = column.type
+    if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_temporal(kind)):
+        column, kind = column.cast(pa.float64(), safe=False), pa.float64()
+    letter = "f" if pa.types.is_floating(kind) else "u" if str(kind).startswith("uint") else "i"
+    dtype = np.dtype(f"{letter}{kind.byte_width}")
     if len(column) == 0:
         return np.empty(0, dtype)
     validity, data = column.buffers()
     rows = slice(column.offset, column.offset + len(column))
     values = np.frombuffer(data, dtype, rows.stop)[rows]
+    if pa.types.is_temporal(kind):
+        values = _seconds(values, kind)
     if not column.null_count:
         return values
     valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=rows.stop, bitorder="little")
     return np.where(valid[rows].view(bool), values, np.float32("nan"))
+
+
+def _seconds(ticks: np.ndarray, kind: pa.DataType) -> np.ndarray:
+    if pa.types.is_date32(kind):
+        return ticks * 86_400.0
+    per_second = 1000 ** _ARROW_UNITS.index("ms" if pa.types.is_date64(kind) else kind.unit)
+    # In two steps, so that one instant is rounded alike whatever unit it was stored in.
+    whole, rest = np.divmod(ticks, per_second)
+    return whole + rest / per_second
 
 
 def one_chunk(column: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -9,38 +9,33 @@ import pyarrow as pa
 
 from outsift.storage.options import ReadOptions
 from outsift.storage.readers import vectors
-from outsift.storage.readers.convert import cast, to_numpy
+from outsift.storage.readers.convert import to_numpy
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """What all the files of one source must read alike."""
+    """What --missing names. It applies to typed files as it does to text."""
 
-    times: tuple[tuple[str, pa.DataType], ...] = ()  # Files may count time in different units.
     missing_words: tuple[str, ...] = ()
     missing_numbers: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, schema: pa.Schema, options: ReadOptions) -> "Decoding":
-        times = ((field.name, field.type) for field in schema if pa.types.is_temporal(field.type))
-        return cls(tuple(times), options.missing or (), options.missing_numbers)
+    def of(cls, options: ReadOptions) -> "Decoding":
+        return cls(options.missing or (), options.missing_numbers)
 
     def columns(self, table: pa.Table | pa.RecordBatch, names: Sequence[str]) -> list[np.ndarray]:
         """An (n,) array for each named column, and an (n, length) one for each vector."""
         cells = dict(zip(table.schema.names, table.columns, strict=True))
         return [
-            self.column(name, cells[name])
+            self.column(cells[name])
             if own == [name]
             else self.masked(vectors.to_rows(name, cells[name], len(own)))
             for name, own in vectors.stored(names, cells)
         ]
 
-    def column(self, name: str, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    def column(self, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
         if pa.types.is_large_string(cells.type) or pa.types.is_string(cells.type):
             return self.masked(np.array([self._parse(text) for text in cells.to_pylist()], float))
-        if pa.types.is_temporal(cells.type) or pa.types.is_run_end_encoded(cells.type):
-            plain = getattr(cells.type, "value_type", cells.type)
-            cells = cast(cells, dict(self.times).get(name, plain))
         return self.masked(to_numpy(cells))
 
     def masked(self, values: np.ndarray) -> np.ndarray:

@@ -88,7 +88,14 @@ def _index_columns(index: Any, taken: list[str]) -> list[tuple[pa.Field, pa.Arra
     return columns
 
 
+def _is_stored_plainly(categories: Any) -> bool:
+    """Arrow files cannot hold categories that are intervals, as from pandas.cut, or periods."""
+    return not is_of(categories, "pandas", "IntervalIndex", "PeriodIndex")
+
+
 def _column(name: str, series: Any) -> tuple[pa.Field, pa.Array]:
+    if series.dtype == "category" and not _is_stored_plainly(series.cat.categories):
+        series = series.cat.rename_categories(str)
     dense = series.array.to_dense() if hasattr(series.array, "to_dense") else series
     try:
         values, marks = pa.array(dense, from_pandas=True), None

@@ -94,7 +94,7 @@ class ParquetReader:
         for column in self.columns:
             column.reason = "partition" if column.name in self._partitions[0] else column.reason
         mark_sparse(self.columns, self.rows, self._filled)
-        self._decoding = Decoding.of(self.schema, options)
+        self._decoding = Decoding.of(options)
 
     def pieces(self, rows: int) -> Iterator[Piece]:
         for path, partition in zip(self._paths, self._partitions, strict=True):
@@ -149,7 +149,7 @@ class ParquetReader:
             for name in names:
                 both = (self._cells(path, name, unit) for unit in ("us", "ns"))
                 for pair in zip(*both, strict=True):
-                    yield [to_numpy(cells.drop_null()) for cells in pair]
+                    yield [to_numpy(cells.drop_null().cast(pa.int64())) for cells in pair]
 
 
 def _with(schema: pa.Schema, keys: list[pa.Field]) -> pa.Schema:

@@ -94,7 +94,8 @@ def test_parquet_types(tmp_path):
     source = opened(tmp_path)
     np.testing.assert_equal(numbers(source), [[1.25, 1], [np.nan, 2]])
     assert records(source).to_pylist() == table.to_pylist()
-    np.testing.assert_equal(numbers(opened(tmp_path, columns=("ok", "day"))), [[1, 2], [np.nan, 2]])
+    chosen = numbers(opened(tmp_path, columns=("ok", "day")))
+    np.testing.assert_equal(chosen, [[1, 2 * 86_400], [np.nan, 2 * 86_400]])
     with pytest.raises(InputError, match=r"'tags'.*not numeric"):
         opened(tmp_path, columns=("tags",))
 

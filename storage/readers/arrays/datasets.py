@@ -5,12 +5,13 @@ from typing import Any
 
 import dask
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from outsift.storage import fs
 from outsift.storage.errors import InputError
 from outsift.storage.readers.arrays.boxes import stripe_shape
-from outsift.storage.readers.arrays.decoded import quietly
+from outsift.storage.readers.arrays.decoded import NAME_ATTRIBUTE, quietly
 from outsift.storage.readers.spooled import spooled_path
 
 _CHUNK_CELLS = 1 << 19
@@ -49,26 +50,34 @@ def spool_dataset(obj: Any, folder: str) -> str:
 
 
 def _storable(dataset: xr.Dataset) -> xr.Dataset:
-    """With text for names, plain attributes, no stacked index, and chunks in C order."""
+    """With text for names, and no stacked index."""
+    if not dataset.data_vars:
+        raise InputError("The dataset has no variables.")
     stacked = [dim for dim in dataset.dims if getattr(dataset.indexes.get(dim), "nlevels", 1) > 1]
     dataset = dataset.reset_index(stacked)
+    data: dict[str, xr.Variable] = {}
+    coordinates: dict[str, xr.Variable] = {}
+    for name, variable in dataset.variables.items():
+        key, stored = str(name).replace("/", "%2F"), _stored(variable.to_base_variable())
+        if key != str(name):  # Zarr would take it for a path.
+            stored.attrs[NAME_ATTRIBUTE] = str(name)
+        (coordinates if name in dataset.coords else data)[key] = stored
+    return xr.Dataset(data, xr.Coordinates(coordinates, indexes={}))
 
-    def stored(variable: xr.Variable) -> xr.Variable:
+
+def _stored(variable: xr.Variable) -> xr.Variable:
+    """With a NumPy type, plain attributes, and chunks in C order."""
+    if not isinstance(variable.dtype, np.dtype):  # One of pandas' own.
+        cells = pd.Series(variable.data)
+        numeric = pd.api.types.is_numeric_dtype(cells)
+        values = cells.to_numpy(float) if numeric else cells.astype(str).to_numpy(object)
+        variable = xr.Variable(variable.dims, values, variable.attrs)
+    if variable.size > 1:
         chunks = stripe_shape(variable.shape, [1] * variable.ndim, _CHUNK_CELLS)
-        base = variable.to_base_variable()
-        if not isinstance(base.dtype, np.dtype):  # Such as pandas' categories or intervals.
-            base = base.copy(data=np.asarray(base.values).astype(str))
-        data = base.chunk(dict(zip(base.dims, chunks, strict=True))) if base.size > 1 else base
-        attrs = {
-            str(k): v
-            for k, v in variable.attrs.items()
-            if isinstance(v, str | int | float | np.number)
-        }
-        return xr.Variable(map(str, variable.dims), data.data, attrs)
-
-    variables = {str(name): stored(variable) for name, variable in dataset.variables.items()}
-    coordinates = {name: variables.pop(name) for name in map(str, dataset.coords)}
-    return xr.Dataset(variables, xr.Coordinates(coordinates, indexes={}))
+        variable = variable.chunk(dict(zip(variable.dims, chunks, strict=True)))
+    plain = str | int | float | np.number
+    attrs = {str(key): value for key, value in variable.attrs.items() if isinstance(value, plain)}
+    return xr.Variable(map(str, variable.dims), variable.data, attrs)
 
 
 def _digest(dataset: xr.Dataset) -> str:

@@ -10,6 +10,7 @@ from outsift.storage.readers.arrays.variable import Variable
 
 # Neither the NetCDF library nor Python's filter of warnings may be used by two threads at once.
 LOCK = threading.RLock()
+NAME_ATTRIBUTE = "outsift_name"  # On a variable that could not be stored under its own name.
 _STRING_BYTES = 50  # Of a Python string, besides its characters.
 
 
@@ -32,7 +33,7 @@ def decode(opener: Callable[..., Any], source: Any, **options: Any) -> Any:
 
 def variables_of(dataset: Any, prefix: str = "") -> dict[str, Variable]:
     return {
-        f"{prefix}{name}": _variable(data, name in dataset.coords)
+        f"{prefix}{data.attrs.get(NAME_ATTRIBUTE, name)}": _variable(data, name in dataset.coords)
         for name, data in dataset.variables.items()
     }
 

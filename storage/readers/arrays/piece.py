@@ -36,7 +36,7 @@ class ArrayPiece(TypedPiece):
             if (matrix := _as_matrix(places, arrays)) is not None:
                 yield self.decoding.masked(matrix)
             elif list(places) == list(names):
-                yield [self._numbers(name, place, box, arrays) for name, place in places.items()]
+                yield [self._numbers(place, box, arrays) for place in places.values()]
             else:
                 yield self.decoding.columns(_table(places, box, arrays), names)
 
@@ -59,10 +59,10 @@ class ArrayPiece(TypedPiece):
         known = self.grid.places
         return {name: known[name] for name, _ in vectors.stored(names, known) if name in known}
 
-    def _numbers(self, name: str, place: Place, box: Box, arrays: Arrays) -> np.ndarray:
+    def _numbers(self, place: Place, box: Box, arrays: Arrays) -> np.ndarray:
         if _is_direct(place, box) and _is_plain(values := _cells(place, box, arrays)):
             return self.decoding.masked(values)
-        return self.decoding.column(name, _column(place, box, arrays))
+        return self.decoding.column(_column(place, box, arrays))
 
     def _boxes(self, places: Mapping[str, Place]) -> Iterator[tuple[Box, Arrays]]:
         """Consecutive boxes, each with what the variables of these columns hold in it."""

@@ -31,10 +31,9 @@ class ArrayReader:
 
         grids, schemas, others = zip(*each(opened, files, lambda file: file.path), strict=True)
         self.grids: list[Grid] = list(grids)
-        self._decoding = Decoding()
+        self._decoding = Decoding.of(options)
         by_path = dict(zip((file.path for file in files), schemas, strict=True))
         self.schema, self.columns, self.lengths = settle(by_path, self._cells)
-        self._decoding = Decoding.of(self.schema, options)
         # They are in no record, but --exclude may name them.
         off_grid = [name for name in others[0] if name not in self.schema.names]
         self.columns += [Column(name, "other dimensions", scorable=False) for name in off_grid]

@@ -48,6 +48,21 @@ def test_a_few_rows_leave_a_long_list_of_categories_behind(tmp_path):
     assert taken.nbytes < 1000
 
 
+def test_pandas_types_that_arrow_lacks_are_carried(tmp_path):
+    frame = pd.DataFrame({"x": [1.0, 3], "bin": pd.cut([1, 3], [0, 2, 4]), "z": [1j, 2j]})
+    frame["day"] = pd.period_range("2020", periods=2, freq="D")
+    source = opened(*spool(frame, tmp_path))
+    assert source.columns == ["x"]
+    assert check_reads_agree(source)["bin"].to_pylist() == ["(0, 2]", "(2, 4]"]
+
+
+def test_no_variable_of_a_dataset_is_lost_for_its_name_or_type(tmp_path):
+    frame = pd.DataFrame({"km/h": [1.0, 2], "n": pd.array([None, 5], "Int64"), 3: ["a", "b"]})
+    source = opened(*spool(frame.to_xarray(), tmp_path))
+    assert (source.columns, source.ignored["3"]) == (["km/h", "n"], "text")
+    np.testing.assert_equal(numbers(source), [[1, np.nan], [2, 5]])
+
+
 def test_a_stream_of_batches(tmp_path):
     stream = pa.RecordBatchReader.from_batches(TABLE.schema, TABLE.to_batches(70))
     assert records(opened(*spool(stream, tmp_path))) == TABLE

@@ -127,8 +127,16 @@ def test_scored_columns_of_differing_types_mean_the_same(save):
     )
     source = opened(*paths, columns=("t", "n"))
     check_reads_agree(source)
-    micro = NEAR.replace(tzinfo=datetime.UTC).timestamp() * 1e6
-    assert numbers(source).tolist() == [[micro, 2.0**60], [micro, 0.1]]
+    seconds = NEAR.replace(tzinfo=datetime.UTC).timestamp()
+    assert numbers(source).tolist() == [[seconds, 2.0**60], [seconds, 0.1]]
+
+
+@pytest.mark.parametrize("kind", ["timestamp", "duration"])
+def test_times_are_scored_in_seconds_whatever_their_unit(save, kind):
+    ticks = pa.array([1_600_000_000_123, None, -1500], f"{kind}[ms]")
+    for unit in ("ms", "us", "ns"):
+        source = opened(save(unit, {"t": ticks.cast(f"{kind}[{unit}]")}), columns=("t",))
+        np.testing.assert_equal(numbers(source).ravel(), [1_600_000_000.123, np.nan, -1.5])
 
 
 def test_empty_columns_and_ids_with_gaps_are_carried(save):
