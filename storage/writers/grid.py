@@ -1,6 +1,7 @@
 """Results back on the input's grid: in an xarray dataset, or in a NetCDF or Zarr file."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from outsift.storage.output import Output
 from outsift.storage.readers import registry
 from outsift.storage.readers.arrays import boxes
 from outsift.storage.readers.arrays.datasets import as_dataset
-from outsift.storage.readers.arrays.decoded import quietly
+from outsift.storage.readers.arrays.decoded import LOCK, quietly
 from outsift.storage.readers.arrays.grid import Grid
 from outsift.storage.readers.arrays.variable import Variable
 
@@ -45,13 +46,14 @@ def write_grid(output: Output, grid: Grid, results: Results, first_row: int = 0)
     with grid.file.open() as variables, output.staged() as path:
         coordinates = xr.Coordinates(_coordinates(grid, variables), indexes={})
         dataset = xr.Dataset({f"outsift_{name}": v for name, v in added.items()}, coordinates)
-        # This may itself be a task of a cluster, which must not be given these chunks to write.
-        with quietly(), xr.set_options(warn_for_unclosed_files=False):
+        with quietly():
             if netcdf:
                 writes = dataset.to_netcdf(path, engine="h5netcdf", compute=False)
             else:
                 writes = dataset.to_zarr(path, compute=False)
-        writes.compute(scheduler="synchronous")
+        # This may itself be a task of a cluster, which must not be given these chunks to write.
+        with LOCK if netcdf else nullcontext():
+            writes.compute(scheduler="synchronous")
 
 
 def attach_grid(obj: Any, columns: Sequence[str], rows: int, results: Results) -> xr.Dataset:

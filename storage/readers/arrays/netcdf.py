@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import IO, Any
 
 import xarray as xr
@@ -40,12 +41,13 @@ class NetcdfFile:
             for name, dataset in self._groups(source).items():
                 stack.callback(_close, dataset)
                 found |= variables_of(dataset, f"{name.strip('/')}/".lstrip("/"))
-            yield found
+            # xarray's own lock covers reading, but not all of opening and closing.
+            yield {name: replace(variable, lock=LOCK) for name, variable in found.items()}
 
     def _groups(self, source: str | IO[bytes]) -> dict[str, Any]:
         if self._engine == "scipy":
             return {"/": decode(xr.open_dataset, source, engine="scipy")}
-        own = {"lock": LOCK} if self._engine == "netcdf4" else {"phony_dims": "sort"}
+        own = {"phony_dims": "sort"} if self._engine == "h5netcdf" else {}
         return decode(xr.open_groups, source, engine=self._engine, **own)
 
 
@@ -57,7 +59,7 @@ def _close(dataset: Any) -> None:
 def _is_netcdf4(file: IO[bytes]) -> bool:
     import h5py
 
-    with h5py.File(file, "r") as root:
+    with LOCK, h5py.File(file, "r") as root:
         if any("pandas_type" in getattr(root.get(name), "attrs", ()) for name in root):
             raise ValueError("it is a pandas store; load it with pandas.read_hdf, and pass that")
         return "_NCProperties" in root.attrs

@@ -1,6 +1,6 @@
 """One array of a file, read a box or a few cells at a time."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import IO, Any, Protocol
 
@@ -11,6 +11,7 @@ from outsift.storage.readers.arrays.boxes import Box
 from outsift.storage.readers.batches import BATCH_BYTES
 
 _TEXT_BYTES = 2048  # Allowed for a cell of text whose length the file does not state.
+_NO_LOCK = nullcontext()
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Variable:
     coordinate: bool = False
     fills: tuple[float, ...] = ()  # Values that mean missing, where `data` does not mask them.
     text_bytes: int = _TEXT_BYTES
+    lock: AbstractContextManager = _NO_LOCK  # Held while `data` is read.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -61,7 +63,7 @@ class Variable:
             offsets.append((tile, file.seek(0, 2)))
             file.write(np.ascontiguousarray(self._raw(tile), self.data.dtype).view(np.uint8).data)
         file.flush()
-        return replace(self, data=_Spill(self.shape, self.data.dtype, file, offsets))
+        return replace(self, data=_Spill(self.shape, self.data.dtype, file, offsets), lock=_NO_LOCK)
 
     def _tiles(self, box: Box) -> Any:
         return boxes.tiles(box, self.chunks, BATCH_BYTES // 2 // self.cell_bytes)
@@ -70,7 +72,8 @@ class Variable:
         return (*box, *boxes.whole(self.shape[len(box) :]))
 
     def _raw(self, box: Box) -> np.ndarray:
-        return np.asarray(self.data[box])
+        with self.lock:
+            return np.asarray(self.data[box])
 
     def _masked(self, values: np.ndarray) -> np.ndarray:
         if not self.fills:

@@ -1,6 +1,7 @@
 """NumPy, Zarr, NetCDF, HDF5 and xarray. The oracle is xarray's own `to_dataframe`."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import h5py
@@ -124,6 +125,14 @@ def test_any_chunks_give_the_cells_in_c_order(tmp_path, monkeypatch, seed):
     np.testing.assert_equal(numbers(source, 40), values.reshape(2, -1).T)
     table = check_reads_agree(source, 500)
     assert cells(table)[:-2] == np.indices(shape).reshape(len(shape), -1).tolist()
+
+
+def test_threads_can_share_a_netcdf_file(tmp_path):
+    values = np.random.default_rng(0).random((60, 20_000))
+    xr.Dataset({"v": (("t", "x"), values)}).to_netcdf(tmp_path / "t.nc")
+    with ThreadPoolExecutor(4) as pool:
+        found = pool.map(lambda part: next(part.numbers(20_000)), opened(tmp_path).parts(20_000))
+    np.testing.assert_equal(np.hstack(list(found)).T, values)
 
 
 def test_plain_hdf5_arrays_are_rows_by_columns(tmp_path):
