@@ -16,16 +16,8 @@ from outsift.storage.readers.convert import conform, one_text, to_arrow, to_nump
 from outsift.storage.readers.decoding import Decoding
 from outsift.storage.readers.listing import InputFile
 from outsift.storage.readers.row_groups import open_parquet
-from outsift.storage.readers.schemas import (
-    Filled,
-    mark_sparse,
-    plain_type,
-    restore_metadata,
-    settle,
-)
+from outsift.storage.readers.schemas import Filled, mark_sparse, plain_type, settle
 from outsift.storage.readers.typed_piece import TypedPiece, held_in
-
-__all__ = ["ParquetReader", "restore_metadata"]
 
 _INT96_SAMPLE = 1 << 20
 

@@ -1,17 +1,19 @@
-"""Dates and times in CSV cells, counted as Parquet stores them: in days, or in microseconds."""
+"""Dates and times in CSV cells, counted in seconds as those of typed files are."""
 
 import re
 
 import numpy as np
 import pyarrow as pa
 
+from outsift.storage.readers.convert import to_arrow, to_numpy
+
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?"
 _MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _DATE = rf"\d+[-/.]\d\d?[-/.]\d\d\d?\d?|\d\d?[- ]{_MONTH}[- ]\d{{4}}|{_MONTH} \d\d?, \d{{4}}"
 TIME = re.compile(rf"({_DATE})([T ]{_CLOCK} ?(Z|UTC|[-+][\d:]+)?)?|{_CLOCK}")
 
-# The form of a column of times is its unit, a space, and a format for pandas.to_datetime.
-_MICROSECONDS = {"days": 86_400e6, "microseconds": 1.0}
+# The form of a column of times is its precision, a space, and a format for pandas.to_datetime.
+_PRECISIONS = ("days", "microseconds")
 _DATES: tuple[str, ...] = (
     "%Y/%m/%d",
     "%d.%m.%Y",
@@ -27,7 +29,7 @@ _TIMES = (*_CLOCKS, *(f"{date} {clock}" for date in _DATES for clock in _CLOCKS)
 
 
 def is_time_form(form: str) -> bool:
-    return form.partition(" ")[0] in _MICROSECONDS
+    return form.partition(" ")[0] in _PRECISIONS
 
 
 def likely_forms(cells: list[str]) -> list[str]:
@@ -45,8 +47,8 @@ def read_times(text: pa.ChunkedArray, form: str) -> np.ndarray:
     """Cells counted from 1970 in UTC, or from midnight, with NaN for those of another form."""
     import pandas as pd
 
-    unit, _, pattern = form.partition(" ")
+    pattern = form.partition(" ")[2]
     times = pd.to_datetime(text.to_pandas(), format=pattern, errors="coerce", utc=True)
     start = np.datetime64("1900" if pattern.startswith(("%H", "%I")) else "1970")
     since = times.dt.tz_localize(None).to_numpy().astype("M8[us]") - start
-    return np.where(np.isnat(since), np.nan, since.view(np.int64)) / _MICROSECONDS[unit]
+    return to_numpy(to_arrow(since))
