@@ -91,7 +91,9 @@ def test_a_runs_whole_life(s3, table, tmp_path):
 
     assert "--overwrite" in command(tmp_path, *detect, "--top", 20, code=2).err
     command(tmp_path, *detect, "--top", 20, "--overwrite")
-    assert attributes(s3, store)["counts"]["flagged"] == 20 and reused(s3, store) > 6
+    assert attributes(s3, store)["counts"]["flagged"] == 20
+    kept = [s["stage"] for s in attributes(s3, store)["stages"] if s["reused"] == s["tasks"]]
+    assert kept == ["scan", "fit", "probe"]  # All later stages depend on the threshold.
 
     pages = [(tmp_path / name).read_bytes() for name in ("report.html", "dask.html")]
     for content in (*s3.cat(s3.find("bucket")).values(), *pages, worker.err.encode()):
