@@ -15,8 +15,9 @@ import click
 from outsift import __version__
 from outsift.exporting.options import ROWS, WORK_OPTIONS
 from outsift.settings import OPTIONS, SCORE_OPTIONS, flag, help_for, kind_of
-from outsift.storage.errors import DamagedRunError, InputError
+from outsift.storage.errors import DamagedRunError, FailedCheckError, InputError
 
+_ROWS_AFTER_A_RUN = 5
 _STORE = click.option("-o", "store", metavar="RUN.zarr", help="Where the run is stored.")
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 _OVERWRITE = click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
@@ -46,7 +47,7 @@ def _with_options(options: Iterable[dataclasses.Field]) -> Callable:
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__)
 def commands() -> None:
-    """Find the outliers in a numeric table of any size."""
+    """Find what is wrong in a table or point cloud of any size."""
 
 
 @commands.command()
@@ -57,7 +58,8 @@ def commands() -> None:
 def detect(inputs: tuple[str, ...], store: str | None, as_json: bool, **options: Any) -> None:
     """Find the outliers in files, folders or globs.
 
-    Reads Parquet, CSV, TSV, Zarr and .npy. Repeat the command to resume a run that was cut short.
+    Reads Parquet, CSV, TSV, Arrow, LAS, LAZ, NetCDF, HDF5, Zarr and .npy. Repeat the command to
+    resume a run that was cut short.
     """
     from outsift import api
 
@@ -84,11 +86,11 @@ def score(
 @click.option("--top", type=click.IntRange(0), default=10, show_default=True, help="Rows to show.")
 @_JSON
 def show(run: str, top: int, as_json: bool) -> None:
-    """Print a run's summary and its top rows, with reasons."""
-    from outsift.results.summary import show
-    from outsift.run import Run
+    """Print a run's findings, its top rows with reasons, and its summary."""
+    from outsift.results import terminal
+    from outsift.stored import StoredRun
 
-    show(Run(run), top, as_json)
+    (terminal.show_json if as_json else terminal.show)(StoredRun(run), top)
 
 
 @commands.command()
@@ -153,16 +155,29 @@ def demo(store: str | None) -> None:
 
 def _execute(request: Any, store: str | None, as_json: bool) -> None:
     from outsift import api
-    from outsift.results.summary import show
-    from outsift.run import Run
+    from outsift.stored import StoredRun
 
     if store is None and not request.settings.dry_run:
         raise InputError("Say where to store the run, as in: -o run.zarr")
-    outcome = api.execute(request, store, silent_seconds=0)
-    if isinstance(outcome, Run):
-        show(outcome, 0, as_json)
+    try:
+        outcome = api.execute(request, store, silent_seconds=0)
+    except FailedCheckError as error:
+        _summarise(error.run, as_json)
+        _fail(str(error), 3)
+    if isinstance(outcome, StoredRun):
+        _summarise(outcome, as_json)
     else:
         click.echo(json.dumps(dataclasses.asdict(outcome)) if as_json else outcome)
+
+
+def _summarise(run: Any, as_json: bool) -> None:
+    from outsift.results import terminal
+
+    if as_json:
+        terminal.show_json(run, 0)
+    else:
+        terminal.show(run, _ROWS_AFTER_A_RUN)
+    sys.stdout.flush()  # In a log of both streams, a failed check is then the last line.
 
 
 class _Stopped(BaseException):

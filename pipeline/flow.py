@@ -9,6 +9,7 @@ from outsift.engine.runner import StageRunner
 from outsift.frozen import Frozen
 from outsift.judging import Judged
 from outsift.manifest import Counts, DomCounts, Outcome, SegmentCounts
+from outsift.results import drift
 from outsift.segments import Fleet, Segments
 from outsift.stages import fit, flag, keep, read, scan, write
 from outsift.stages.read import Input
@@ -17,6 +18,7 @@ from outsift.storage.errors import InputError
 from outsift.storage.options import ReadOptions, pasteable
 from outsift.storage.readers import Source
 from outsift.storage.run.group import Group
+from outsift.stored import StoredRun
 from outsift.workers.filters.planning import Demand
 from outsift.workers.options import MethodOptions
 from outsift.workers.prepare.sampling import sample_size, shown_size
@@ -67,6 +69,7 @@ def score_new(runner: StageRunner, work: Work, old: Frozen) -> Outcome:
     outcome = _finish(runner, work, source, table, judged, old.options, top)
     outcome.cutoff, outcome.reference = cutoff, old.url
     outcome.notes += old.notes
+    outcome.drift = drift.measure(StoredRun(old.url), work.result, outcome)
     return outcome
 
 

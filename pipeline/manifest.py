@@ -33,6 +33,15 @@ class SegmentCounts:
 
 
 @dataclass
+class Drift:
+    """How new rows differ from the reference table; docs/results.md lists the entries' keys."""
+
+    shifted: list[dict[str, Any]]
+    gaps: list[dict[str, Any]]
+    cause: dict[str, Any] | None
+
+
+@dataclass
 class StageRecord:
     stage: str
     group: str
@@ -67,6 +76,7 @@ class Outcome:
     segments: SegmentCounts | None = None
     frozen: Any = None  # where the model is; a run of new rows has a `reference` instead
     reference: str | None = None
+    drift: Drift | None = None
 
 
 @dataclass(kw_only=True)
@@ -96,7 +106,7 @@ class Manifest(Outcome):
 
     @classmethod
     def of(cls, attributes: dict[str, Any]) -> "Manifest":
-        parts = {"counts": Counts, "dom": DomCounts, "segments": SegmentCounts}
+        parts = {"counts": Counts, "dom": DomCounts, "segments": SegmentCounts, "drift": Drift}
         typed: dict[str, Any] = {
             n: _known(kind, attributes[n]) for n, kind in parts.items() if n in attributes
         }

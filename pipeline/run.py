@@ -1,20 +1,14 @@
 """A finished run."""
 
 import os
-import shutil
-import tempfile
-import weakref
-from functools import cached_property, partial
+from dataclasses import fields
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from outsift import migrate
-from outsift.manifest import Manifest
 from outsift.storage.errors import InputError
-from outsift.storage.run.group import Group
-from outsift.storage.run.store import RESULT, Store, result_chunk
+from outsift.storage.run.store import RESULT
+from outsift.stored import StoredRun, stored_chunk
 
 if TYPE_CHECKING:
     import dask.array
@@ -23,25 +17,8 @@ if TYPE_CHECKING:
     from outsift.exporting.exported import Exported
 
 
-class Run:
+class Run(StoredRun):
     """A finished run. `summary` holds its settings, inputs, columns, counts and cut-off."""
-
-    def __init__(self, store: Store | str | os.PathLike[str]) -> None:
-        self.store = store if isinstance(store, Store) else Store(store)
-        self.summary: dict[str, Any] = self.store.finished()
-        old = migrate.is_old(self.summary)
-        self.manifest = migrate.manifest(self.summary) if old else Manifest.of(self.summary)
-        self._stored = self.store.results / self.manifest.result
-
-    @cached_property
-    def result(self) -> Group:
-        """What the run stored besides its three arrays, in today's format."""
-        if not migrate.is_old(self.summary):
-            return self._stored
-        folder = tempfile.mkdtemp(prefix="outsift-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        migrate.result(self.store, self.manifest, Group(folder))
-        return Group(folder)
 
     @property
     def score(self) -> "dask.array.Array":
@@ -50,32 +27,46 @@ class Run:
 
     @property
     def outlier(self) -> "dask.array.Array":
-        """Whether each input row is flagged."""
-        return self._lazy("outlier")
+        """Whether each input row is flagged. It also picks a pandas frame's rows, by position."""
+        from outsift.results.mask import Mask
+
+        return Mask.of(self._lazy("outlier"))
 
     @property
     def status(self) -> "dask.array.Array":
         """0 scored in full; 1 cleared, so the score is an estimate; 2 skipped."""
         return self._lazy("status")
 
-    @property
-    def details(self) -> dict[str, np.ndarray]:
-        """The method's own outputs, such as the ODAR space or UPFC's centres."""
-        return (self.result / "method").load()
+    def findings(self) -> "pd.DataFrame":
+        """One line for each cause that flagged rows share: faults first, then by highest score.
+
+        The columns are `finding` (the cause in words, as in `outsift_finding`), `count`, `kind`,
+        `column` and `segment`; the `row`, `score` and `reason` of its highest row; and as `advice`,
+        an option that would read a placeholder or stray word as a missing value.
+        """
+        import pandas as pd
+
+        from outsift.results.findings import Finding, Findings
+
+        lines = [vars(finding) for finding in Findings(self).listed()]
+        frame = pd.DataFrame(lines, columns=[field.name for field in fields(Finding)])
+        return frame.astype({"count": "int64", "row": "int64", "score": "float64"})
 
     def outliers(self, limit: int | None = None) -> "pd.DataFrame":
         """The flagged rows, or the `limit` highest, by falling score and then by row number.
 
         The columns are `outsift_row` (from 0), the `id` column, `outsift_score`, `outsift_reason`,
-        the reason as data, and the original columns. The reason's data is `outsift_kind`
-        ("isolated" or "group"), `outsift_columns` (dicts of "column", "value" and "usual", most
+        `outsift_finding`, the reason as data, and the original columns. The reason's data is
+        `outsift_kind` ("isolated", "group", "placeholder", "exception" or "invalid"),
+        `outsift_columns` (dicts of "column", "value" and "usual", the expected value, most
         responsible first) and `outsift_neighbours` (row numbers, nearest first).
         """
+        from outsift.results import flagged
         from outsift.results.outliers import Outliers
 
         if limit is not None and not (isinstance(limit, Integral) and limit >= 0):
             raise InputError(f"limit must be a whole number, at least 0, not {limit!r}.")
-        return Outliers(self, limit).frame()
+        return Outliers(self, flagged.highest(self, limit)).frame()
 
     def export(
         self,
@@ -123,11 +114,6 @@ class Run:
 
         write(self, path, overwrite)
 
-    def chunk(self, name: str, number: int) -> np.ndarray:
-        """One of the chunks, of `summary["chunk_rows"]` rows, of a result array."""
-        rows = self.summary["counts"]["rows"] - number * self.summary["chunk_rows"]
-        return _chunk(self.store, self._stored, name, number, rows)
-
     def drop_intermediates(self) -> None:
         """Free the stages' space. The result stays, but can no longer score new rows."""
         self.store.drop_intermediates()
@@ -151,13 +137,7 @@ class Run:
         key = f"{name}-{dask.base.tokenize(self._stored.url)}"
         # The tasks hold the store, so that a temporary one lasts as long as the array.
         graph = {
-            (key, n): (partial(_chunk, self.store, self._stored, name, n, size),)
+            (key, n): (partial(stored_chunk, self.store, self._stored, name, n, size),)
             for n, size in enumerate(sizes)
         }
         return dask.array.Array(graph, key, (sizes,), RESULT[name])
-
-
-def _chunk(store: Store, result: Group, name: str, number: int, rows: int) -> np.ndarray:
-    if result.attributes() is None:
-        raise InputError(f"The run at {store.url} was replaced or removed. Open it again.")
-    return result_chunk(store.root, name, number)[:rows]

@@ -1,91 +1,87 @@
-"""The evidence that a run stored about its flagged rows, read a page at a time."""
+"""The evidence that a run stored about its flagged rows, read a batch at a time."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from outsift.storage.run.group import Group
-
-if TYPE_CHECKING:
-    from outsift.run import Run
+from outsift.stored import StoredRun
 
 Arrays = dict[str, np.ndarray]
 
 
-def pages(run: "Run") -> Iterator[Group]:
-    return (run.result / "flagged" / number for number in run.summary["flagged_pages"])
+def batches(run: StoredRun) -> list[Group]:
+    return [run.result / "flagged" / number for number in run.manifest.flagged_pages]
 
 
-def count_grouped(run: "Run") -> int:
-    return sum(int(np.count_nonzero(page.array("kind") == 1)) for page in pages(run))
+def located(run: StoredRun, *names: str) -> Iterator[Arrays]:
+    """Each batch's arrays, with the "batch" and "place" by which `fetched` finds a row again."""
+    for number, batch in enumerate(batches(run)):
+        arrays = batch.load("rows", "score", *names)
+        count = len(arrays["rows"])
+        yield {**arrays, "batch": np.full(count, number), "place": np.arange(count)}
 
 
-def highest(run: "Run", limit: int | None) -> Arrays:
+def fetched(run: StoredRun, wanted: Arrays) -> Arrays:
+    """All the evidence against these `located` rows, in their order."""
+    if not len(wanted["batch"]):
+        return no_evidence(run)
+    groups, order = batches(run), np.argsort(wanted["batch"], kind="stable")
+    numbers, starts = np.unique(wanted["batch"][order], return_index=True)
+    places = np.split(wanted["place"][order], starts[1:])
+    found = [take(groups[n].load(), which) for n, which in zip(numbers, places, strict=True)]
+    return take(joined(found), np.argsort(order))
+
+
+def highest(run: StoredRun, limit: int | None) -> Arrays:
     """The evidence against the `limit` highest rows, in order. Ties go to the earlier row."""
-    groups = list(pages(run)) if limit != 0 else []
     held: list[Arrays] = []
-    for number, page in enumerate(groups):
-        keys = page.load("rows", "score")
-        count = len(keys["rows"])
-        held.append({**keys, "page": np.full(count, number), "place": np.arange(count)})
-        if limit is not None:
-            held = [_best(_joined(held), limit)]
-    if not held:
-        return _no_evidence(run)
-    best = _best(_joined(held), None)
-    by_page = np.argsort(best["page"], kind="stable")
-    numbers, starts = np.unique(best["page"][by_page], return_index=True)
-    places = np.split(best["place"][by_page], starts[1:])
-    found = [_take(groups[n].load(), which) for n, which in zip(numbers, places, strict=True)]
-    return _take(_joined(found), np.argsort(by_page))
+    for batch in located(run) if limit != 0 else ():
+        held = [*held, batch] if limit is None else [best(joined([*held, batch]), limit)]
+    return fetched(run, best(joined(held), None)) if held else no_evidence(run)
 
 
-def spread(run: "Run", most: int, *names: str) -> Arrays:
+def spread(run: StoredRun, most: int, *names: str) -> Arrays:
     """These arrays for an evenly spaced choice of at most `most` flagged rows."""
-    step, passed, found = -(-run.summary["counts"]["flagged"] // most), 0, []
-    for page in pages(run):
-        arrays = page.load(*names)
+    step, passed, found = -(-run.manifest.counts.flagged // most), 0, []
+    for batch in batches(run):
+        arrays = batch.load(*names)
         count = len(arrays[names[0]])
-        found.append(_take(arrays, np.arange(-passed % step, count, step)))
+        found.append(take(arrays, np.arange(-passed % step, count, step)))
         passed += count
-    return _joined(found) if found else {name: _no_evidence(run)[name] for name in names}
+    return joined(found) if found else {name: no_evidence(run)[name] for name in names}
 
 
-def ordinary_points(run: "Run") -> np.ndarray:
-    """The sampled rows that do not stand out themselves."""
-    sample = (run.result / "sample").load()
-    points = sample["numbers"][:, used(run)]
-    complete = np.isfinite(points).all(axis=1)
-    keep = complete & ~sample["outlier"]
-    return points[keep if keep.any() else complete]
+def named_values(evidence: Arrays) -> np.ndarray:
+    """The rows' values in the columns that their reasons name."""
+    return np.take_along_axis(evidence["numbers"], evidence["columns"], axis=1)
 
 
-def used(run: "Run") -> np.ndarray:
-    return (run.result / "encoder").array("used")
+def best(keys: Arrays, limit: int | None) -> Arrays:
+    """The `limit` highest of these rows, in order."""
+    if limit and len(keys["score"]) > limit:
+        keys = take(keys, keys["score"] >= np.partition(keys["score"], -limit)[-limit])
+    return take(keys, np.lexsort((keys["rows"], -keys["score"]))[:limit])
 
 
-def _best(keys: Arrays, limit: int | None) -> Arrays:
-    if limit is not None and len(keys["score"]) > limit:
-        keys = _take(keys, keys["score"] >= np.partition(keys["score"], -limit)[-limit])
-    return _take(keys, np.lexsort((keys["rows"], -keys["score"]))[:limit])
-
-
-def _no_evidence(run: "Run") -> Arrays:
+def no_evidence(run: StoredRun) -> Arrays:
     return {
         "rows": np.zeros(0, np.int64),
         "score": np.zeros(0),
         "kind": np.zeros(0, np.uint8),
-        "numbers": np.zeros((0, len(run.summary["read_columns"]))),
+        "segment": np.zeros(0, np.int64),
+        "numbers": np.zeros((0, len(run.manifest.read_columns))),
         "columns": np.zeros((0, 1), np.int64),
         "usual": np.zeros((0, 1)),
-        "neighbours": np.zeros((0, run.summary["settings"]["k"]), np.int64),
+        "neighbours": np.zeros((0, 0), np.int64),
     }
 
 
-def _take(arrays: Arrays, which: np.ndarray) -> Arrays:
-    return {name: array[which] for name, array in arrays.items()}
+def take(arrays: Arrays, which: np.ndarray) -> Arrays:
+    """The rows at these places, or where this mask holds."""
+    places = np.flatnonzero(which) if which.dtype == bool else which
+    return {name: array.take(places, axis=0) for name, array in arrays.items()}
 
 
-def _joined(parts: list[Arrays]) -> Arrays:
+def joined(parts: list[Arrays]) -> Arrays:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

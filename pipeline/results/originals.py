@@ -1,4 +1,4 @@
-"""The original columns of flagged rows, as the run stored them, and names to add beside them."""
+"""The original columns of the rows that a run stored, and names to add beside them."""
 
 from collections.abc import Iterable
 from itertools import count
@@ -6,9 +6,10 @@ from itertools import count
 import numpy as np
 import pyarrow as pa
 
-from outsift.run import Run
 from outsift.storage.readers.convert import to_arrow
+from outsift.storage.run.group import Group, read_each
 from outsift.storage.run.records import unpack
+from outsift.stored import StoredRun
 
 
 def added_names(names: Iterable[str], taken: Iterable[str]) -> list[str]:
@@ -19,20 +20,42 @@ def added_names(names: Iterable[str], taken: Iterable[str]) -> list[str]:
     return [name + suffix for name in added]
 
 
-def stored_values(run: Run, page: str) -> tuple[np.ndarray, pa.Table]:
-    """One page of flagged rows: their sorted numbers and their original columns."""
-    rows, arrow = (run.result / "values" / page).load("rows", "arrow").values()
+def stored_values(run: StoredRun, page: str) -> tuple[np.ndarray, pa.Table]:
+    """One batch of flagged rows: their sorted numbers and their original columns."""
+    return _batch(run.result / "values" / page)
+
+
+def stored_records(run: StoredRun, rows: np.ndarray) -> pa.Table:
+    """The original columns of these flagged rows, in their order."""
+    return _records(run.result / "values", run.manifest.value_pages, rows)
+
+
+def example_records(run: StoredRun, rows: np.ndarray) -> pa.Table:
+    """As `stored_records`, of rows that were kept as examples."""
+    return _records(run.result / "examples", run.manifest.example_pages, rows)
+
+
+def examples(result: Group, index: list[list], most_batches: int) -> tuple[np.ndarray, pa.Table]:
+    """The numbers and the original columns of the examples in a spread of their batches."""
+    step = -(-len(index) // most_batches)
+    found = read_each(_batch, [result / "examples" / name for name, _ in index[::step]])
+    return np.concatenate([rows for rows, _ in found]), pa.concat_tables(t for _, t in found)
+
+
+def _batch(group: Group) -> tuple[np.ndarray, pa.Table]:
+    rows, arrow = group.load("rows", "arrow").values()
     return rows, unpack(arrow)
 
 
-def stored_records(run: Run, rows: np.ndarray) -> pa.Table:
-    names, firsts = zip(*run.summary["value_pages"], strict=True)
+def _records(group: Group, index: list[list], rows: np.ndarray) -> pa.Table:
+    """`index` has the name and the first row of each of the group's batches."""
+    names, firsts = zip(*index, strict=True)
     if not len(rows):
-        return stored_values(run, names[0])[1].slice(0, 0)
-    order = np.argsort(rows)
-    pages, starts = np.unique(np.searchsorted(firsts, rows[order], "right") - 1, return_index=True)
+        return _batch(group / names[0])[1].slice(0, 0)
+    order = np.argsort(rows, kind="stable")
+    homes, starts = np.unique(np.searchsorted(firsts, rows[order], "right") - 1, return_index=True)
     tables = []
-    for page, wanted in zip(pages, np.split(rows[order], starts[1:]), strict=True):
-        held, table = stored_values(run, names[page])
+    for home, wanted in zip(homes, np.split(rows[order], starts[1:]), strict=True):
+        held, table = _batch(group / names[home])
         tables.append(table.take(to_arrow(np.searchsorted(held, wanted))))
-    return pa.concat_tables(tables).take(to_arrow(np.argsort(order)))
+    return pa.concat_tables(tables).take(to_arrow(np.argsort(order, kind="stable")))

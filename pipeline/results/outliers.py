@@ -1,28 +1,36 @@
 """Flagged rows with their reasons and their original values."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyarrow as pa
 
-from outsift.results import flagged, wording
-from outsift.results.originals import added_names, stored_records
-from outsift.run import Run
+from outsift.results.flagged import Arrays
+from outsift.results.originals import added_names
+from outsift.results.reasons import Reasons
 from outsift.storage.readers import typed
+from outsift.stored import StoredRun
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 class Outliers:
-    """The `limit` highest flagged rows, highest first."""
+    """The rows in `evidence`, in its order. In the reasons, column names are cut to `width`."""
 
-    def __init__(self, run: Run, limit: int | None) -> None:
-        self.id: str | None = run.summary["settings"]["id"]
-        self.evidence = flagged.highest(run, limit)
-        self.kinds = ["group" if kind == 1 else "isolated" for kind in self.evidence["kind"]]
-        self.records = _typed(stored_records(run, self.evidence["rows"]), self.id)
-        self.columns = _named(self.evidence, run.summary["read_columns"])
+    def __init__(self, run: StoredRun, evidence: Arrays, width: int = 0) -> None:
+        self.id: str | None = run.manifest.settings["id"]
+        self.evidence, self.reasons = evidence, Reasons(run, evidence, width)
+
+    @cached_property
+    def records(self) -> pa.Table:
+        return _typed(self.reasons.records, self.id)
+
+    @cached_property
+    def neighbours(self) -> list[list[int]]:
+        """A row with a faulty cell has none."""
+        rows = self.evidence["neighbours"].tolist()
+        return [[n for n in row if n >= 0] if row[-1] < 0 else row for row in rows]
 
     def frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -33,10 +41,11 @@ class Outliers:
         added = {
             "row": self.evidence["rows"],
             "score": self.evidence["score"],
-            "reason": pd.Series(map(wording.reason, self.kinds, self.columns), dtype=str),
-            "kind": pd.Series(self.kinds, dtype=str),
-            "columns": pd.Series(self.columns, dtype=object),
-            "neighbours": pd.Series(self.evidence["neighbours"].tolist(), dtype=object),
+            "reason": pd.Series(self.reasons.sentences, dtype=str),
+            "finding": pd.Series(self.reasons.findings, dtype=str),
+            "kind": pd.Series(self.reasons.kinds, dtype=str),
+            "columns": pd.Series(self.reasons.columns, dtype=object),
+            "neighbours": pd.Series(self.neighbours, dtype=object),
         }
         names = added_names(added, self.records.column_names)
         front = pd.DataFrame(dict(zip(names, added.values(), strict=True)))
@@ -52,27 +61,15 @@ class Outliers:
                 "row": int(self.evidence["rows"][n]),
                 **({"id": cells[self.id][n]} if self.id else {}),
                 "score": float(self.evidence["score"][n]),
-                "reason": wording.reason(self.kinds[n], self.columns[n]),
-                "kind": self.kinds[n],
-                "columns": self.columns[n],
-                "neighbours": self.evidence["neighbours"][n].tolist(),
+                "reason": self.reasons.sentences[n],
+                "finding": self.reasons.findings[n],
+                "kind": self.reasons.kinds[n],
+                "columns": self.reasons.columns[n],
+                "neighbours": self.neighbours[n],
                 "values": {name: column[n] for name, column in cells.items()},
             }
             for n in range(len(self.records))
         ]
-
-
-def _named(evidence: flagged.Arrays, names: list[str]) -> list[list[dict[str, Any]]]:
-    values = np.take_along_axis(evidence["numbers"], evidence["columns"], axis=1)
-    reasons = evidence["columns"], values, evidence["usual"]
-    return [
-        [
-            {"column": names[column], "value": value, "usual": usual}
-            for column, value, usual in zip(*row, strict=True)
-            if column >= 0
-        ]
-        for row in zip(*(array.tolist() for array in reasons), strict=True)
-    ]
 
 
 def _typed(records: pa.Table, id: str | None) -> pa.Table:

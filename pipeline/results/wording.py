@@ -1,8 +1,11 @@
-"""Numbers, names and reasons as people read them."""
+"""Numbers and names as people read them."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+
+import numpy as np
+
+NAME_WIDTH = 40
 
 
 def plain(value: object, width: int = 0) -> str:
@@ -19,7 +22,7 @@ def column(name: str, width: int = 0) -> str:
 
 
 def number(value: float, digits: int = 4) -> str:
-    if 10**digits <= abs(value) < 1e15 or (abs(value) < 1e15 and value == round(value)):
+    if abs(value) < 1e15 and (abs(value) >= 10**digits - 0.5 or value == round(value)):
         return f"{value:,.0f}"
     return f"{value:,.{digits}g}"
 
@@ -40,18 +43,17 @@ def listed(items: Sequence[str], most: int = 12) -> str:
     return ", ".join(items[:most]) + more
 
 
-def contrast(value: float, usual: float) -> tuple[str, str]:
-    """Both numbers, with enough digits to tell them apart."""
-    ratio = max(abs(value), abs(usual)) / abs(value - usual) if value != usual else 1
-    digits = min(max(math.ceil(math.log10(max(ratio, 1))) + 2, 4), 17)
-    return number(value, digits), number(usual, digits)
+def exact(value: float) -> str:
+    """With the digits that would be typed to mean this very value, even in a float32 column."""
+    single = abs(value) < 1e38 and float(np.float32(value)) == value and value != round(value)
+    return str(np.float32(value) if single else float(value)).removesuffix(".0")
 
 
-def reason(kind: str, columns: Sequence[dict[str, Any]], width: int = 0) -> str:
-    """A sentence from a flagged row's kind and columns, whose names are cut to `width`."""
-    clauses = []
-    for named in columns:
-        value, usual = contrast(named["value"], named["usual"])
-        clauses.append(f"{column(named['column'], width)} is {value} (usual nearby: {usual})")
-    opening = "in a group" if kind == "group" else kind
-    return f"{opening}: {'; '.join(clauses) or 'no single column stands out'}"
+def contrast(values: np.ndarray, usual: np.ndarray) -> tuple[list[str], list[str]]:
+    """Values and the ones expected, with enough digits to tell each pair apart."""
+    with np.errstate(all="ignore"):
+        ratios = np.fmax(np.abs(values), np.abs(usual)) / np.abs(values - usual)
+        digits = np.ceil(np.log10(np.nan_to_num(ratios, nan=1, posinf=1))) + 2
+    digits = digits.clip(3, 16).astype(int)
+    found = map(number, values.tolist(), (digits + 1).tolist())
+    return list(found), list(map(number, usual.tolist(), digits.tolist()))

@@ -1,21 +1,45 @@
-"""Why a flagged row stands out."""
+"""Why a flagged row stands out: the columns to blame, and the values expected in them."""
 
 import numpy as np
 
-from outsift.workers.explain.reasons import Ordinary
+from outsift.workers.explain.blame import MOST_NAMED
+from outsift.workers.explain.witnesses import Witnesses
 from outsift.workers.prepare.encoder import Encoder
+from outsift.workers.prepare.kinds import Kind
 
 
 def explain(
     encoder: Encoder, ordinary: np.ndarray, numbers: np.ndarray, kinds: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """What a run stores about the causes of (n, d) flagged rows, with one entry for each row.
+    """What a run stores about the causes of (n, d) flagged rows. No row affects another's.
 
-    `ordinary` holds the numbers of sampled rows that do not stand out. No row affects another's.
+    `ordinary` holds the numbers of sampled rows that do not stand out. Both results are
+    (n, MOST_NAMED): "columns", most responsible first and -1 where fewer are named, and "usual",
+    the value expected in each. For a faulty cell that is its column's median.
     """
-    points, usual = (encoder.encode(rows, np.dtype(float)).points for rows in (numbers, ordinary))
-    found = Ordinary(usual, encoder).explain(points, points, np.ones(len(points), bool))
-    return {
-        "columns": np.where(found.columns < 0, -1, encoder.used[found.columns]),
-        "usual": found.usual,
-    }
+    columns = np.full((len(numbers), MOST_NAMED), -1, np.int32)
+    usual = np.full(columns.shape, np.nan)
+    faulty = kinds >= Kind.PLACEHOLDER
+    if faulty.any():
+        columns[faulty] = _faulty_columns(encoder, numbers[faulty], kinds[faulty])
+        for column in np.flatnonzero(np.bincount(columns[faulty].ravel() + 1)[1:]):
+            usual[columns == column] = _median(ordinary[:, column])
+    if len(ordinary) and not faulty.all():
+        columns[~faulty], usual[~faulty] = Witnesses(encoder, ordinary).blame(numbers[~faulty])
+    return {"columns": columns, "usual": usual}
+
+
+def _faulty_columns(encoder: Encoder, numbers: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """Each row's first few cells that have the row's kind of fault."""
+    cells, rows = encoder.faults(numbers) == kinds[:, None], np.arange(len(numbers))
+    columns = np.empty((len(numbers), MOST_NAMED), np.int32)
+    for place in range(MOST_NAMED):
+        first = cells.argmax(axis=1)
+        columns[:, place] = np.where(cells[rows, first], first, -1)
+        cells[rows, first] = False
+    return columns
+
+
+def _median(values: np.ndarray) -> float:
+    present = values[np.isfinite(values)]
+    return np.partition(present, len(present) // 2)[len(present) // 2] if len(present) else np.nan

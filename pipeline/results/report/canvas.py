@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import matplotlib.style
+import numpy as np
 from matplotlib.figure import Figure
 
-ORDINARY, ISOLATED, GROUP, INK = "#6f9bbd", "#d9541a", "#7b45bd", "#1c2733"
+from outsift.workers.prepare.kinds import Kind
+
+ORDINARY, ISOLATED, GROUP, FAULT, INK = "#6f9bbd", "#d9541a", "#7b45bd", "#0b8a6b", "#1c2733"
 LABEL_WIDTH = 32
 _WIDTH_INCHES = 10.0
 _STYLE = {
@@ -46,6 +49,24 @@ def styled() -> Iterator[None]:
 def panels(count: int, height: float) -> tuple[Figure, Any]:
     figure = Figure((_WIDTH_INCHES, height), layout="constrained")
     return figure, figure.subplots(1, count, squeeze=False)[0]
+
+
+def stacked(shapes: np.ndarray) -> tuple[Figure, Any]:
+    """Panels one above another, each with its height as a share of their width."""
+    figure = Figure(
+        (_WIDTH_INCHES, (0.9 * _WIDTH_INCHES * shapes + 0.9).sum()), layout="constrained"
+    )
+    return figure, figure.subplots(len(shapes), height_ratios=shapes)
+
+
+def kinds(kind: np.ndarray) -> Iterator[tuple[str, str, np.ndarray]]:
+    """The label, colour and mask of each sort of outlier that is present."""
+    every = (
+        ("faulty cell", FAULT, kind >= Kind.PLACEHOLDER),
+        ("in a group", GROUP, kind == Kind.CLUMP),
+        ("isolated", ISOLATED, kind == Kind.ISOLATED),
+    )
+    return (sort for sort in every if sort[2].any())
 
 
 def mark_limit(axes: Any, value: float, label: str) -> None:

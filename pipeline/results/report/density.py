@@ -1,110 +1,122 @@
 """The ordinary rows' density, with the outliers on it."""
 
-from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
-from matplotlib.figure import Figure
 
-from outsift.results import flagged
+from outsift.results.flagged import Arrays
 from outsift.results.report import canvas
+from outsift.results.report.axes import Axis
 from outsift.results.report.canvas import Picture
-from outsift.results.wording import column, counted
-from outsift.run import Run
+from outsift.results.wording import counted
+from outsift.stored import StoredRun
 
-# An axis reaches at most this many times the ordinary rows' range beyond them.
-ROOM = 4.0
 _SHADES = LinearSegmentedColormap.from_list("density", ["#c9dbe9", canvas.ORDINARY, "#1d4566"])
-Limits = tuple[float, float]
 
 
-def picture(run: Run, drawn: flagged.Arrays, ranked: np.ndarray) -> Picture:
-    """`drawn` are flagged rows; `ranked` are the columns, most often responsible first."""
-    figure = draw(run, drawn, ranked)
-    whose = "the reference table's" if "reference" in run.summary else "the"
-    caption = f"Blue is the density of a sample of {whose} ordinary rows."
-    count, total = len(drawn["points"]), run.summary["counts"]["flagged"]
-    if count < total:
-        caption += f" An even choice of {count:,} of the {counted(total, 'outlier')} is drawn."
+def picture(run: StoredRun, drawn: Arrays, ranked: np.ndarray) -> Picture:
+    """`drawn` are flagged rows; `ranked` are the scored columns, most often responsible first."""
+    ordinary, places = _ordinary(run), np.sort(ranked[:3])
+    columns = [Axis(run, place, ordinary, drawn["numbers"]) for place in places]
+    pairs = list(combinations(range(len(columns)), 2))
+    figure, panels = canvas.panels(len(pairs) or 1, 4.8 if len(pairs) == 1 else 3.6)
+    if not pairs:
+        _histogram(panels[0], columns[0], drawn["kind"])
+    for panel, pair in zip(panels, pairs, strict=False):
+        x, y = (columns[n] for n in pair)
+        _view(panel, x, y, drawn["kind"], (140, 70) if len(pairs) == 1 else (64, 64))
+        if (centres := run.details.get("centres")) is not None:
+            placed = (columns[n].placed(centres[:, places[n]]) for n in pair)
+            panel.plot(*placed, "+", color=canvas.INK, ms=8, label="centre")
+    count, caption = len(drawn["kind"]), _caption(run, drawn)
+    if any(axis.warped for axis in columns):
+        caption += " A warped axis is spaced as the score sees it."
     if count and len(ranked) > 2:
         caption += " An outlier that looks ordinary in one view stands out in other columns."
     if count and len(ranked) > 3:
         caption += " These three columns are the most often responsible."
+    if run.manifest.segments:
+        caption += " All segments are drawn together, though each was judged alone."
     title = "Where the outliers lie" if count else "Where the rows lie"
     return Picture(title, canvas.data_url(figure), caption)
 
 
-def draw(run: Run, drawn: flagged.Arrays, ranked: np.ndarray) -> Figure:
-    columns = np.sort(ranked[:3])
-    names = [column(run.summary["columns"][j], canvas.LABEL_WIDTH) for j in columns]
-    ordinary = flagged.ordinary_points(run)[:, columns].T.astype(np.float64)
-    outliers = drawn["points"][:, columns].T.astype(np.float64)
-    limits = [_limits(*values) for values in zip(ordinary, outliers, strict=True)]
-    pairs = list(combinations(range(len(columns)), 2))
-    figure, panels = canvas.panels(len(pairs) or 1, 4.8 if len(pairs) == 1 else 3.6)
-    if not pairs:
-        heights = panels[0].hist(ordinary[0], np.linspace(*limits[0], 121), color=canvas.ORDINARY)
-        top = heights[0].max()
-        rug = np.stack([outliers[0], np.full(outliers.shape[1], 0.04 * top)])
-        _mark(panels[0], rug, drawn["grouped"], [limits[0], (0, 1.05 * top)])
-        panels[0].set(xlabel=names[0], ylabel="sampled rows")
-    for axes, (x, y) in zip(panels, pairs, strict=False):
-        _shade(
-            axes,
-            ordinary[[x, y]],
-            [limits[x], limits[y]],
-            (140, 70) if len(pairs) == 1 else (64, 64),
-        )
-        _mark(axes, outliers[[x, y]], drawn["grouped"], [limits[x], limits[y]])
-        if (centres := run.details.get("centres")) is not None:
-            axes.plot(*centres[:, columns[[x, y]]].T, "+", color=canvas.INK, ms=8, label="centre")
-        axes.set(xlabel=names[x], ylabel=names[y])
-    return figure
+def survey(run: StoredRun, drawn: Arrays) -> Picture:
+    """A point cloud from above and from the side, each with one scale for both its axes."""
+    ordinary = _ordinary(run)
+    x, y, z = (Axis(run, place, ordinary, drawn["numbers"]) for place in range(3))
+    along, across = sorted((x, y), key=lambda axis: -np.ptp(axis.limits))
+    shapes = [np.ptp(up.limits) / np.ptp(along.limits) for up in (across, z)]
+    heights = np.clip(shapes, 0.12, 0.6)
+    figure, panels = canvas.stacked(heights)
+    for panel, up, title in zip(panels, (across, z), ("From above", "From the side"), strict=True):
+        panel.scatter(along.ordinary, up.ordinary, 2, canvas.ORDINARY, lw=0, rasterized=True)
+        _mark(panel, along, up.outliers, up.limits, drawn["kind"])
+        up.mark(panel.yaxis)
+        panel.ticklabel_format(style="plain", useOffset=False)
+        panel.yaxis.get_major_locator().set_params(nbins="auto")
+        panel.set_title(title, loc="left")
+        panel.set_aspect("equal")
+    return Picture(
+        "Where the noise lies",
+        canvas.data_url(figure),
+        _caption(run, drawn) + " Both views are to scale.",
+    )
 
 
-def kinds(grouped: np.ndarray) -> Iterator[tuple[str, str, np.ndarray]]:
-    """The label, colour and mask of each kind of outlier that is present."""
-    both = ("isolated", canvas.ISOLATED, ~grouped), ("in a group", canvas.GROUP, grouped)
-    return (kind for kind in both if kind[2].any())
+def _ordinary(run: StoredRun) -> np.ndarray:
+    numbers, outlier = (run.result / "sample").load("numbers", "outlier").values()
+    return numbers[~outlier]
 
 
-def _limits(ordinary: np.ndarray, outliers: np.ndarray) -> Limits:
-    low, high = np.quantile(ordinary, [0.001, 0.999], method="nearest")
-    room = ROOM * (high - low) or np.inf
-    values = np.concatenate([ordinary, outliers])
-    values = values[(values >= low - room) & (values <= high + room)]
-    low, high = values.min(), values.max()
-    margin = max(0.05 * (high - low), 1e-12 * abs(high)) if high > low else max(abs(high), 1) / 2
-    return low - margin, high + margin
+def _caption(run: StoredRun, drawn: Arrays) -> str:
+    whose = "the reference table's" if run.old and run.manifest.reference else "the"
+    caption = f"Blue is a sample of {whose} rows that were not flagged."
+    if (count := len(drawn["kind"])) < (total := run.manifest.counts.flagged):
+        caption += f" {count:,} of the {counted(total, 'outlier')} are drawn."
+    return caption
 
 
-def _shade(axes: Any, points: np.ndarray, limits: list[Limits], bins: tuple[int, int]) -> None:
-    counts = np.histogram2d(points[0], points[1], bins, limits)[0].T
-    axes.imshow(
+def _histogram(panel: Any, x: Axis, kinds: np.ndarray) -> None:
+    heights = panel.hist(x.ordinary, np.linspace(*x.limits, 121), color=canvas.ORDINARY)[0]
+    top = max(heights.max(), 1)
+    _mark(panel, x, np.full(len(kinds), 0.04 * top), (0, 1.05 * top), kinds)
+    panel.set(ylabel="sampled rows")
+
+
+def _view(panel: Any, x: Axis, y: Axis, kinds: np.ndarray, bins: tuple[int, int]) -> None:
+    counts = np.histogram2d(x.ordinary, y.ordinary, bins, [x.limits, y.limits])[0].T
+    panel.imshow(
         np.ma.masked_equal(counts, 0),
         _SHADES,
         LogNorm(1, max(counts.max(), 2)),
         aspect="auto",
         interpolation="nearest",
         origin="lower",
-        extent=np.ravel(limits),
+        extent=(*x.limits, *y.limits),
     )
+    _mark(panel, x, y.outliers, y.limits, kinds)
+    y.mark(panel.yaxis)
 
 
-def _mark(axes: Any, points: np.ndarray, grouped: np.ndarray, limits: list[Limits]) -> None:
-    low, high = np.transpose(limits)
-    placed = np.clip(points.T, low, high)
-    off = (placed != points.T).any(axis=1)
-    size = 20 if len(placed) < 300 else 8
-    for label, colour, which in kinds(grouped):
-        style = {"edgecolors": "white", "linewidths": 0.3, "rasterized": len(placed) > 300}
-        axes.scatter(*placed[which & ~off].T, size, colour, label=label, **style)
+def _mark(
+    panel: Any, x: Axis, heights: np.ndarray, limits: tuple[float, float], kinds: np.ndarray
+) -> None:
+    """Draw the outliers that have both values; those beyond the limits, at the edge."""
+    points = np.column_stack([x.outliers, heights])
+    present = ~np.isnan(points).any(axis=1)
+    points, kinds = points[present], kinds[present]
+    placed = np.clip(points, *np.transpose([x.limits, limits]))
+    off, many = (placed != points).any(axis=1), len(placed) > 300
+    for label, colour, which in canvas.kinds(kinds):
+        style = {"edgecolors": "white", "linewidths": 0.3, "rasterized": many}
+        panel.scatter(*placed[which & ~off].T, 8 if many else 20, colour, label=label, **style)
+        style = {"clip_on": False, "rasterized": many, "linewidths": 1.2}
+        if (which & off).any():
+            panel.scatter(*placed[which & off].T, 24, colour, marker="x", **style)
     if off.any():
-        style = {"clip_on": False, "rasterized": off.sum() > 300, "linewidths": 1.2}
-        axes.scatter(
-            *placed[off].T, 24, canvas.ISOLATED, marker="x", label="off the scale", **style
-        )
-    axes.set(xlim=limits[0], ylim=limits[1])
-    axes.locator_params(nbins=5)
+        panel.scatter([], [], 24, canvas.INK, marker="x", label="off the scale")
+    x.mark(panel.xaxis)
+    panel.set(xlim=x.limits, ylim=limits)

@@ -1,6 +1,4 @@
-"""Each method's own picture. It gets the run, and the columns by how often they are responsible."""
-
-from collections.abc import Callable
+"""Pictures of a method's outputs. Each gets the run, and the columns by how often they are responsible."""
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
@@ -8,14 +6,14 @@ from matplotlib.ticker import MaxNLocator
 from outsift.results.report import canvas
 from outsift.results.report.canvas import Picture
 from outsift.results.wording import column, number
-from outsift.run import Run
+from outsift.stored import StoredRun
 
 MOST_POINTS = 20_000
 MOST_CENTRES = 20
 MOST_COLUMNS = 8
 
 
-def _odar_space(run: Run, ranked: np.ndarray) -> Picture:
+def _odar_space(run: StoredRun, ranked: np.ndarray) -> Picture:
     details = run.details
     step = len(details["rho"]) // MOST_POINTS + 1
     # The density is negative, and falls exponentially with distance.
@@ -38,7 +36,7 @@ def _odar_space(run: Run, ranked: np.ndarray) -> Picture:
     return Picture("The ODAR space", canvas.data_url(figure), caption)
 
 
-def _residual_curve(run: Run, ranked: np.ndarray) -> Picture:
+def _residual_curve(run: StoredRun, ranked: np.ndarray) -> Picture:
     curve, stop = run.details["curve"], run.summary["method"]["stopping_k"]
     figure, (axes,) = canvas.panels(1, 2.9)
     axes.plot(np.arange(1, len(curve) + 1), curve, "o-", color=canvas.ORDINARY, ms=4, clip_on=False)
@@ -54,7 +52,7 @@ def _residual_curve(run: Run, ranked: np.ndarray) -> Picture:
     return Picture("The residual curve", canvas.data_url(figure), caption)
 
 
-def _centres(run: Run, ranked: np.ndarray) -> Picture:
+def _centres(run: StoredRun, ranked: np.ndarray) -> Picture:
     every, columns = run.details["centres"], np.sort(ranked[:MOST_COLUMNS])
     centres = every[np.argsort(every[:, columns[0]])][:MOST_CENTRES, columns]
     span = np.ptp(centres, axis=0)
@@ -78,8 +76,7 @@ def _centres(run: Run, ranked: np.ndarray) -> Picture:
     return Picture("The UPFC centres", canvas.data_url(figure), caption)
 
 
-PICTURES: dict[str, Callable[[Run, np.ndarray], Picture]] = {
-    "odar": _odar_space,
-    "residual": _residual_curve,
-    "upfc": _centres,
-}
+def pictures(run: StoredRun, ranked: np.ndarray) -> list[Picture]:
+    """Those for which the run has the outputs."""
+    drawers = {"rho": _odar_space, "curve": _residual_curve, "centres": _centres}
+    return [drawers[output](run, ranked) for output in run.details if output in drawers]

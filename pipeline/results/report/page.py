@@ -5,42 +5,44 @@ from typing import Any
 
 import jinja2
 
-from outsift.results import destination, flagged, summary, wording
+from outsift.results import destination, wording
 from outsift.results.outliers import Outliers
-from outsift.run import Run
+from outsift.results.summary import Summary, headline
 from outsift.settings import OPTIONS, OWNERS, flag
 from outsift.storage.fs import absolute, exists, open_file
+from outsift.stored import StoredRun
 
 TOP_ROWS = 50
 CARD_ROWS = 5
+TOP_FINDINGS = 8
 # Of a wide table, the row's own values are shown for this many columns.
 VALUES_SHOWN = 40
 # How every report starts, which tells it from a file of the user's own.
 SIGNATURE = b'<!doctype html>\n<html lang="en">\n<meta name="generator" content="outsift">'
 
 
-def write(run: Run, location: str | os.PathLike[str], overwrite: bool) -> None:
+def write(run: StoredRun, location: str | os.PathLike[str], overwrite: bool) -> None:
     from outsift.results.report.pictures import pictures
 
     path = destination.output(run, location, overwrite or _is_report(absolute(location)))
+    summary = Summary(run)
     page = _render(
         "report.html",
-        run,
+        summary,
         TOP_ROWS,
-        grouped=flagged.count_grouped(run),
         funnel=_funnel(run.summary["counts"]),
-        pictures=pictures(run),
+        pictures=pictures(run, summary.findings),
         settings=_settings(run.summary["settings"]),
     )
     with path.create() as file:
         file.write(page.encode())
 
 
-def card(run: Run) -> str:
-    return _render("card.html", run, CARD_ROWS)
+def card(run: StoredRun) -> str:
+    return _render("card.html", Summary(run), CARD_ROWS)
 
 
-def _render(template: str, run: Run, top: int, **content: Any) -> str:
+def _render(template: str, summary: Summary, top: int, **content: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(os.path.dirname(__file__)),
         autoescape=True,
@@ -48,13 +50,18 @@ def _render(template: str, run: Run, top: int, **content: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = ("plain", "column", "number", "percent", "contrast", "reason")
+    helpers = ("plain", "number", "percent", "counted")
     environment.globals.update({name: getattr(wording, name) for name in helpers})
+    run, findings = summary.run, summary.findings
+    rows = Outliers(run, findings.top_rows(top), wording.NAME_WIDTH)
     return environment.get_template(template).render(
         run=run.summary,
-        headline=summary.headline(run),
-        facts=summary.facts(run),
-        entries=Outliers(run, top).entries(),
+        headline=headline(run),
+        warnings=summary.warnings(),
+        facts=summary.facts(),
+        findings=findings.listed(min(top, TOP_FINDINGS), wording.NAME_WIDTH),
+        finding_count=len(findings),
+        entries=rows.entries(),
         values_shown=VALUES_SHOWN,
         **content,
     )
@@ -68,12 +75,12 @@ def _is_report(path: str) -> bool:
 
 
 def _funnel(counts: dict[str, int]) -> list[tuple[str, int, str]]:
-    complete = counts["rows"] - counts["skipped"]
+    scored = counts["rows"] - counts["skipped"]
     return [
         ("Read", counts["rows"], "every row of the input"),
-        ("Complete", complete, "no missing or infinite value"),
-        ("Scored in full", complete - counts["cleared"], "not cleared by the filter"),
-        ("Candidates", counts["candidates"], "judged by the method"),
+        ("Scored", scored, "had values to judge"),
+        ("Scored in full", scored - counts["cleared"], "not cleared by the filter"),
+        ("Candidates", counts["candidates"], "judged by the method, or faulty"),
         ("Flagged", counts["flagged"], "the outliers"),
     ]
 

@@ -3,48 +3,52 @@
 import numpy as np
 
 from outsift.results import flagged
+from outsift.results.findings import Findings
+from outsift.results.flagged import Arrays
 from outsift.results.report import canvas, density, methods, scores
 from outsift.results.report.canvas import Picture
 from outsift.results.wording import column
-from outsift.run import Run
+from outsift.stored import StoredRun
 
 MOST_DRAWN = 1500
 MOST_BARS = 8
+_HIGHEST_DRAWN = 200
 
 
-def pictures(run: Run) -> list[Picture]:
-    drawn = flagged.spread(run, MOST_DRAWN, "numbers", "columns", "kind")
-    used, first = flagged.used(run), drawn["columns"][:, 0]
-    drawn.update(
-        points=np.nan_to_num(drawn["numbers"][:, used]).clip(-1e150, 1e150),
-        grouped=drawn["kind"] == 1,
+def pictures(run: StoredRun, findings: Findings) -> list[Picture]:
+    even = flagged.spread(run, MOST_DRAWN, "rows", "numbers", "columns", "kind")
+    # An even choice alone would miss a few single errors among many placeholders.
+    highest = findings.top_rows(_HIGHEST_DRAWN)
+    highest = flagged.take(highest, ~np.isin(highest["rows"], even["rows"]))
+    drawn = flagged.joined(
+        [{name: some[name] for name in ("numbers", "kind")} for some in (even, highest)]
     )
-    blamed = np.where(first < 0, -1, np.searchsorted(used, first))
-    width = len(run.summary["columns"])
-    counts = np.bincount(blamed[blamed >= 0], minlength=width)
-    ranked = np.argsort(-counts, kind="stable")
+    first, used = even["columns"][:, 0], (run.result / "encoder").array("used")
+    counts = np.bincount(first[first >= 0], minlength=len(run.manifest.read_columns))
+    ranked = np.argsort(-counts[used], kind="stable")
+    spatial = run.manifest.point_cloud and len(used) == 3
     with canvas.styled():
-        found = [density.picture(run, drawn, ranked), scores.picture(run)]
-        if width > 1 and counts.any():
-            found.append(_causes(run, blamed, drawn["grouped"], ranked[counts[ranked] > 0]))
-        own = methods.PICTURES.get(run.summary["settings"]["method"])
-        return [*found, own(run, ranked)] if own else found
+        found = [density.survey(run, drawn) if spatial else density.picture(run, drawn, ranked)]
+        found += [scores.picture(run)]
+        if len(counts) > 1 and counts.any() and not spatial:
+            found.append(_causes(run, even, counts))
+        return found + methods.pictures(run, ranked)
 
 
-def _causes(run: Run, blamed: np.ndarray, grouped: np.ndarray, ranked: np.ndarray) -> Picture:
-    columns = ranked[:MOST_BARS]
+def _causes(run: StoredRun, even: Arrays, counts: np.ndarray) -> Picture:
+    blamed, total = even["columns"][:, 0], np.count_nonzero(counts)
+    columns = np.argsort(-counts, kind="stable")[: min(total, MOST_BARS)]
     figure, (axes,) = canvas.panels(1, 0.9 + 0.27 * len(columns))
     places, left = np.arange(len(columns)), np.zeros(len(columns))
-    for label, colour, which in density.kinds(grouped):
+    for label, colour, which in canvas.kinds(even["kind"]):
         shares = 100 * (blamed[which, None] == columns).sum(axis=0) / len(blamed)
         axes.barh(places, shares, 0.65, left, color=colour, label=label)
         left += shares
-    axes.set_yticks(
-        places, [column(run.summary["columns"][j], canvas.LABEL_WIDTH) for j in columns]
-    )
+    names = run.manifest.read_columns
+    axes.set_yticks(places, [column(names[j], canvas.LABEL_WIDTH) for j in columns])
     axes.set(xlabel="% of the flagged rows", xlim=(0, 1.05 * left.max()))
     axes.invert_yaxis()
-    caption = "The column in which each flagged row differs most from what is usual near it."
-    if len(ranked) > len(columns):
-        caption += f" These are the {len(columns)} most frequent of {len(ranked):,}."
+    caption = "The column that each flagged row's reason names first."
+    if total > len(columns):
+        caption += f" These are the {len(columns)} most frequent of {total:,}."
     return Picture("Which columns are responsible", canvas.data_url(figure), caption)

@@ -7,7 +7,8 @@ from outsift.results import flagged
 from outsift.results.report import canvas
 from outsift.results.report.canvas import Picture
 from outsift.results.wording import number
-from outsift.run import Run
+from outsift.stored import StoredRun
+from outsift.workers.prepare.kinds import Kind
 
 MOST_CHUNKS = 32
 MOST_SCORES = 1_000_000
@@ -16,11 +17,14 @@ BINS = 90
 REACH = 1000.0
 
 
-def picture(run: Run) -> Picture:
+def picture(run: StoredRun) -> Picture:
     counts, cutoff = run.summary["counts"], run.summary["cutoff"]
     ordinary = _unflagged(run)
-    outliers = flagged.spread(run, MOST_SCORES, "score")["score"]
-    edges = _edges(np.concatenate([ordinary, outliers]), cutoff)
+    scores, kind = flagged.spread(run, MOST_SCORES, "score", "kind").values()
+    # A faulty cell earns its row a fixed score, which measures nothing.
+    outliers = scores[kind < Kind.PLACEHOLDER]
+    measured = counts["flagged"] * len(outliers) / max(len(scores), 1)
+    edges = _edges(np.concatenate([ordinary, outliers]), cutoff if len(outliers) else None)
     figure, (axes,) = canvas.panels(1, 3.0)
     kinds = [
         (
@@ -29,13 +33,13 @@ def picture(run: Run) -> Picture:
             ordinary,
             counts["rows"] - counts["skipped"] - counts["flagged"],
         ),
-        ("flagged", canvas.ISOLATED, outliers, counts["flagged"]),
+        ("flagged", canvas.ISOLATED, outliers, measured),
     ]
     for label, colour, values, total in kinds:
         if len(values):
             heights = np.histogram(np.clip(values[values > 0], edges[0], edges[-1]), edges)[0]
             axes.stairs(heights * total / len(values), edges, fill=True, color=colour, label=label)
-    if cutoff:
+    if cutoff and len(outliers):
         canvas.mark_limit(axes, cutoff, f"cut-off {number(cutoff)}")
     axes.set(xscale="log", xlabel="score", ylabel="rows", ylim=(0.5, 2 * counts["rows"]))
     axes.set_yscale("log")
@@ -47,14 +51,16 @@ def picture(run: Run) -> Picture:
     caption = "Both axes are logarithmic, and the end bars include any scores beyond them."
     if not (ordinary.all() and outliers.all()):
         caption += " Rows that score 0 are not drawn."
+    if len(outliers) < len(scores):
+        caption += " Rows with a faulty cell are flagged without a distance, and are not drawn."
     if counts["cleared"]:
         caption += " The score of a row that the filter cleared is an estimate."
-    if len(ordinary) + len(outliers) < counts["rows"] - counts["skipped"]:
+    if len(ordinary) + len(scores) < counts["rows"] - counts["skipped"]:
         caption += " Heights are scaled up from a sample."
     return Picture("Scores and the cut-off", canvas.data_url(figure), caption)
 
 
-def _unflagged(run: Run) -> np.ndarray:
+def _unflagged(run: StoredRun) -> np.ndarray:
     rows, size = run.summary["counts"]["rows"], run.summary["chunk_rows"]
     chunks = np.unique(np.linspace(0, (rows - 1) // size, MOST_CHUNKS).round().astype(int))
     if rows <= MOST_SCORES:

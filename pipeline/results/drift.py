@@ -1,0 +1,182 @@
+"""How a batch of new rows differs, as a whole, from the reference table.
+
+A column can be wrong in every row, say in kilometres for miles, while few rows stand out.
+"""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+
+from outsift.manifest import Drift, Outcome
+from outsift.results import cells, originals
+from outsift.results.wording import NAME_WIDTH, column, listed, number, percent
+from outsift.storage.options import pasteable
+from outsift.storage.run.group import Group, read_each
+from outsift.storage.run.records import unpack
+from outsift.stored import StoredRun
+
+_CHANCE = 1e-4  # that a batch drawn like the reference table sets off one of the tests
+# A shift is the largest difference between two cumulative distributions. To count, it must exceed
+# what a twelfth of the reference table shows against the whole, taken to be within these limits.
+_SHIFTS, _STRETCHES = (0.1, 0.25), 12
+_MORE_GAPS = 0.01  # the least rise, in the share of rows, that counts
+_MOST_BATCHES = 256
+_MOST_LISTED = 5
+
+
+def measure(reference: StoredRun, result: Group, outcome: Outcome) -> Drift:
+    """Of the new rows whose `outcome` is staged in `result`."""
+    names, known = reference.manifest.read_columns, reference.manifest
+    surprise = math.log(2 * len(names) / _CHANCE)
+    before, after = _comparable(reference, result, outcome)
+    schema = unpack((result / "values" / outcome.value_pages[0][0]).array("arrow")).schema
+    shifts = [
+        _shift(name, cells.scored_type(schema, name), before[:, j], after[:, j], surprise)
+        for j, name in enumerate(names)
+        if not (reference.old and name in known.constant)  # Format 1 kept no such values.
+    ]
+    gaps = []
+    for name, count in outcome.missing.items():
+        old, new = (known.missing.get(name, 0), known.counts.rows), (count, outcome.counts.rows)
+        if _has_risen(old, new, _MORE_GAPS, surprise):
+            gaps.append({"column": name, "reference": old[0] / old[1], "new": new[0] / new[1]})
+    return Drift(
+        shifted=sorted(filter(None, shifts), key=lambda shift: -shift["distance"]),
+        gaps=sorted(gaps, key=lambda gap: gap["reference"] - gap["new"]),
+        cause=_cause(reference, result, outcome, surprise),
+    )
+
+
+def sentences(drift: Drift) -> list[str]:
+    lines = [_shift_sentence(shift) for shift in drift.shifted[:_MOST_LISTED]]
+    if rest := drift.shifted[_MOST_LISTED:]:
+        lines.append(f"Also shifted: {listed([_name(shift) for shift in rest])}.")
+    gaps = [
+        f"{_name(gap)} {percent(gap['new'])} (reference: {percent(gap['reference'])})"
+        for gap in drift.gaps
+    ]
+    lines += [f"More values are missing: {listed(gaps, _MOST_LISTED)}."] if gaps else []
+    if cause := drift.cause:
+        lines.append(f"{_name(cause)} explains {percent(round(cause['share'], 2))} of the flags.")
+        if any(s["column"] == cause["column"] and s["outside"] > 0.5 for s in drift.shifted):
+            lines[-1] += " If it is meant to move on, repeat the reference run and add "
+            lines[-1] += pasteable("--exclude", cause["column"])
+    return lines
+
+
+def _name(entry: dict) -> str:
+    return column(entry["column"], NAME_WIDTH)
+
+
+def _shift_sentence(shift: dict) -> str:
+    text = f"{_name(shift)} has shifted: {shift['change']}"
+    if shift["outside"] >= _SHIFTS[0]:
+        share = percent(round(shift["outside"], 2))
+        text += f"; {share} of its values lie outside the reference's range"
+    return text + "."
+
+
+def _comparable(reference: StoredRun, result: Group, outcome: Outcome) -> list[np.ndarray]:
+    """Sampled numbers of the reference table and of the batch, in row order.
+
+    A batch from some of the segments is held against those segments, in like proportions.
+    """
+    runs = (reference.result, reference.manifest.example_pages), (result, outcome.example_pages)
+    samples = [(group / "sample").load("rows", "numbers") for group, _ in runs]
+    if not (by := reference.manifest.settings.get("by")):
+        return [sample["numbers"] for sample in samples]
+    keys, numbers = [], []
+    for (group, index), sample in zip(runs, samples, strict=True):
+        rows, records = originals.examples(group, index, _MOST_BATCHES)
+        keys.append(np.array(cells.labels(records, by))[np.isin(rows, sample["rows"])])
+        numbers.append(sample["numbers"][np.isin(sample["rows"], rows)])
+    return [some[chosen] for some, chosen in zip(numbers, _matched(*keys), strict=True)]
+
+
+def _matched(old: np.ndarray, new: np.ndarray) -> list[np.ndarray]:
+    """Masks that pick equally many rows of each key from both."""
+    names, codes = np.unique(np.concatenate([old, new]), return_inverse=True)
+    sides = np.split(codes, [len(old)])
+    counts = [np.bincount(side, minlength=len(names)) for side in sides]
+    masks = []
+    for side, count in zip(sides, counts, strict=True):
+        order, turn = np.argsort(side, kind="stable"), np.empty(len(side), np.int64)
+        turn[order] = np.arange(len(side)) - (np.cumsum(count) - count)[side[order]]
+        wanted, own = np.minimum(*counts)[side], count[side]
+        masks.append((turn + 1) * wanted // own > turn * wanted // own)  # evenly spaced
+    return masks
+
+
+def _shift(
+    name: str, kind: pa.DataType, before: np.ndarray, after: np.ndarray, surprise: float
+) -> dict | None:
+    before, after = (values[np.isfinite(values)].astype(np.float64) for values in (before, after))
+    if not (len(before) and len(after)):
+        return None
+    old, new = np.sort(before), np.sort(after)
+    distance = _distance(old, new)
+    if distance <= max(math.sqrt(surprise / 2 * (1 / len(old) + 1 / len(new))), _SHIFTS[0]):
+        return None
+    stretches = np.array_split(before, min(_STRETCHES, len(before)))
+    if distance <= min(max(_distance(old, np.sort(some)) for some in stretches), _SHIFTS[1]):
+        return None
+    return {
+        "column": name,
+        "distance": distance,
+        "reference_median": float(old[len(old) // 2]),
+        "median": float(new[len(new) // 2]),
+        "outside": float(np.mean((new < old[0]) | (new > old[-1]))),
+        "change": _change(kind, old, new),
+    }
+
+
+def _distance(old: np.ndarray, new: np.ndarray) -> float:
+    """Kolmogorov and Smirnov's, between sorted values."""
+    gaps = (
+        old.searchsorted(new, side) / len(old) - new.searchsorted(new, side) / len(new)
+        for side in ("left", "right")
+    )
+    return float(max(np.abs(gap).max() for gap in gaps))
+
+
+def _change(kind: pa.DataType, old: np.ndarray, new: np.ndarray) -> str:
+    """In terms of the median, unless it is the spread that has changed."""
+    before, after = (
+        values[(np.array([0.5, 0.05, 0.95]) * len(values)).astype(int)] for values in (old, new)
+    )
+    now, then = cells.contrasted(kind, after, before)
+    moves = np.abs(after - before)
+    if 4 * moves[0] <= min(moves[1:]) or not moves[0]:
+        return f"most values lie from {now[1]} to {now[2]}, against {then[1]} to {then[2]}"
+    text = f"its median is {now[0]}, against {then[0]} in the reference"
+    if before[0] > 0 < after[0] and not cells.is_time(kind):
+        text += f" ({number(after[0] / before[0], 3)} times)"
+    return text
+
+
+def _cause(reference: StoredRun, result: Group, outcome: Outcome, surprise: float) -> dict | None:
+    """The column that most reasons name first, if more rows are flagged than in the reference."""
+    old, new = (
+        (counts.flagged, counts.rows) for counts in (reference.manifest.counts, outcome.counts)
+    )
+    names = reference.manifest.read_columns
+    if not _has_risen(old, new, 0, surprise):
+        return None
+    counts = read_each(
+        lambda batch: np.bincount(batch.array("columns")[:, 0] + 1, minlength=len(names) + 1)[1:],
+        [result / "flagged" / batch for batch in outcome.flagged_pages],
+    )
+    shares = np.sum(counts, axis=0) / new[0]
+    worst = int(shares.argmax())
+    return {"column": names[worst], "share": float(shares[worst])} if shares[worst] > 0.5 else None
+
+
+def _has_risen(old: tuple[int, int], new: tuple[int, int], least: float, surprise: float) -> bool:
+    """Whether a count in so many rows is a clearly higher share than before, and not by chance."""
+    # A table that had none may yet have had a few. In a large batch, a slight rise is no news.
+    before, after = (old[0] + 1) / (old[1] + 2), new[0] / new[1]
+    if after < before + max(least, min(before, _SHIFTS[0])):
+        return False
+    rest = (1 - after) * math.log((1 - after) / (1 - before)) if after < 1 else 0
+    return new[1] * (after * math.log(after / before) + rest) > surprise  # Chernoff's bound

@@ -1,0 +1,49 @@
+"""The reasons and findings of a stretch of rows, for exports and `attach`."""
+
+import numpy as np
+import pyarrow as pa
+
+from outsift.results import clumps, flagged
+from outsift.results.reasons import Reasons
+from outsift.storage.readers.convert import to_arrow
+from outsift.storage.run.group import read_each
+from outsift.stored import StoredRun
+
+
+def explained(run: StoredRun, start: int, stop: int) -> pa.Table:
+    """The "row", "reason" and "finding" of the flagged rows from `start` to `stop`, in order."""
+    parts = []
+    for batch, (first, last) in zip(flagged.batches(run), _spans(run), strict=True):
+        if first < stop and last >= start:
+            evidence = batch.load("rows", "kind", "segment", "numbers", "columns", "usual")
+            rows = evidence["rows"]
+            parts.append(flagged.take(evidence, (rows >= start) & (rows < stop)))
+    if not parts:
+        return pa.table(
+            {"row": to_arrow(np.zeros(0, np.int64)), "reason": texts([]), "finding": texts([])}
+        )
+    evidence = flagged.joined(parts)
+    reasons = Reasons(run, flagged.take(evidence, np.argsort(evidence["rows"], kind="stable")))
+    rows = to_arrow(reasons.evidence["rows"].astype(np.int64))
+    return pa.table(
+        {"row": rows, "reason": texts(reasons.sentences), "finding": texts(reasons.findings)}
+    )
+
+
+def texts(values: list[str]) -> pa.Array:
+    """pyarrow's own conversion imports pandas, which takes longer than a small export."""
+    encoded = [value.encode(errors="replace") for value in values]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)
+
+
+def _spans(run: StoredRun) -> list[tuple[int, int]]:
+    """The first and last row of each batch of evidence."""
+    if "spans" not in run.memo:
+        clumps.clumps(run)  # So that a run that is sent to tasks takes these along too.
+        run.memo["spans"] = read_each(
+            lambda batch: (int((rows := batch.array("rows")).min()), int(rows.max())),
+            flagged.batches(run),
+        )
+    return list(run.memo["spans"])
