@@ -32,7 +32,7 @@ def module_name(path):
 
 
 SOURCES = [p for top in ("pipeline", "workers", "storage") for p in (ROOT / top).rglob("*.py")]
-GRAPH = {module_name(path): set(imported(ast.parse(path.read_text()).body)) for path in SOURCES}
+GRAPH = {module_name(p): set(imported(ast.walk(ast.parse(p.read_text())))) for p in SOURCES}
 
 
 @pytest.mark.parametrize("folder", ["workers", "storage"])
@@ -56,7 +56,7 @@ def test_no_generic_code_names_a_method():
     [
         ("engine", ("stages", "results", "flow", "judging", "driver", "settings", "run")),
         ("stages", ("results", "flow", "judging", "segments", "driver", "settings", "run")),
-        ("results", ("engine", "stages", "flow", "judging", "driver")),
+        ("results", ("engine", "stages", "flow", "judging", "driver", "run", "api")),
     ],
 )
 def test_a_layer_imports_none_above_it(layer, above):

@@ -69,7 +69,8 @@ def _sample(run: StoredRun) -> Arrays:
 def _drawn(sample: Arrays, spatial: bool) -> list[Clump]:
     """Rows that stand out in the most columns lead, since their boxes are the most exact."""
     named = np.count_nonzero(sample["columns"] >= 0, axis=1)
-    sample, found = flagged.take(sample, np.argsort(-named, kind="stable")), []
+    sample = flagged.take(sample, np.argsort(-named, kind="stable"))
+    found: list[Clump] = []
     for _ in range(2 * MOST_CLUMPS):
         if not len(sample["rows"]) or len(found) == MOST_CLUMPS:
             break

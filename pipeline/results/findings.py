@@ -1,7 +1,7 @@
 """Findings: the flagged rows that share a cause.
 
-A cause is one placeholder or stray word in a column, the exceptions in a constant column, one remote
-clump, or single rows of one segment that are off in the same column and direction.
+A cause is one placeholder or stray word in a column, the exceptions in a constant column, one
+remote clump, or single rows of one segment that are off in the same column and direction.
 """
 
 from dataclasses import dataclass
@@ -168,7 +168,7 @@ def _tallied(entries: Arrays) -> Arrays:
 def _highest_of_each(
     which: np.ndarray, count: int, score: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-    """The place of the highest row of each of `count` causes, in order, without sorting the rows."""
+    """The place of the highest row of each of `count` causes, without sorting the rows."""
     top, first = np.full(count, -np.inf), np.full(count, np.iinfo(np.int64).max)
     np.maximum.at(top, which, score)
     places = np.flatnonzero((score == top[which]) & (score > -np.inf))

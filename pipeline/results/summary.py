@@ -35,7 +35,8 @@ def headline(run: StoredRun) -> str:
     unscored = f"; {counts.skipped:,} not scored" if counts.skipped else ""
     if counts.flagged:
         share = percent(counts.flagged / counts.rows)
-        return f"{counted(counts.flagged, 'outlier')} in {counted(counts.rows, noun)} ({share}){unscored}"
+        outliers, rows = counted(counts.flagged, "outlier"), counted(counts.rows, noun)
+        return f"{outliers} in {rows} ({share}){unscored}"
     others = [
         name
         for name, why in manifest.ignored.items()

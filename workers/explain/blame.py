@@ -133,7 +133,7 @@ def _nearest(distances: np.ndarray, pull: np.ndarray, slack: float, heard: np.nd
             bits = np.float32(abs(some[i] - own[i] * own[i] * factor)).view(np.int32)
             least = min(least, np.int32(bits & ~_PLACE | i))
         heard[panel] = panel * size + (least & _PLACE)
-        total += np.int32(least & ~_PLACE).view(np.float32)
+        total += float(np.int32(least & ~_PLACE).view(np.float32))
     return total / len(heard)
 
 

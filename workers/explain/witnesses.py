@@ -18,12 +18,12 @@ class Witnesses:
     def __init__(self, encoder: Encoder, ordinary: np.ndarray) -> None:
         self._used, self._warps, width = encoder.used, encoder.warps, len(encoder.used)
         columns = ordinary.T[self._used].astype(np.float64, order="C")
-        ends = [np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)]
+        ends = np.array([np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)])
         self._range = np.where(np.isnan(ends), self._warps.undo(np.zeros(width)), ends)
         count = min(_PER_COLUMN * width, max(_MOST_VALUES // width, _FEWEST), len(ordinary))
         self._panels = min(blame.PANELS, count)
         chosen = columns[:, _dealt(len(ordinary), count, self._panels)].T
-        self._whole = ~(np.floor(chosen) < chosen).any(axis=0)
+        self._whole = np.count_nonzero(np.floor(chosen) < chosen, axis=0) == 0
         # Distances are summed in float32, so no value may be far from 1 in size.
         ends = self._standard(self._range)
         self._unit = float(np.abs(ends).max()) or 1.0

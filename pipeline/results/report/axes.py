@@ -32,7 +32,7 @@ class Axis:
         self.limits = _limits(self.ordinary, self.outliers)
 
     def placed(self, values: np.ndarray) -> np.ndarray:
-        """Where on the axis these values lie. A gap, or a cell with no finite number, has no place."""
+        """Where on the axis these values lie; NaN for a gap or an infinity."""
         values = np.where(np.isfinite(values), values.astype(np.float64), np.nan)
         return (self._warp.apply(values) if self.warped else values).clip(-_VAST, _VAST)
 

@@ -56,7 +56,7 @@ def stacked(shapes: np.ndarray) -> tuple[Figure, Any]:
     figure = Figure(
         (_WIDTH_INCHES, (0.9 * _WIDTH_INCHES * shapes + 0.9).sum()), layout="constrained"
     )
-    return figure, figure.subplots(len(shapes), height_ratios=shapes)
+    return figure, figure.subplots(len(shapes), height_ratios=shapes.tolist())
 
 
 def kinds(kind: np.ndarray) -> Iterator[tuple[str, str, np.ndarray]]:

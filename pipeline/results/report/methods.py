@@ -1,4 +1,4 @@
-"""Pictures of a method's outputs. Each gets the run, and the columns by how often they are responsible."""
+"""Pictures of a method's outputs. `ranked` are the columns, most often responsible first."""
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator

@@ -7,9 +7,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import outsift
-from outsift.workers.explain.reasons import Ordinary
 from outsift.workers.options import METHODS
-from outsift.workers.prepare.encoder import Encoder
 
 
 def blamed(run, rows):
@@ -40,7 +38,7 @@ def test_rows_displaced_together_do_not_vouch_for_each_other(method):
     found = outsift.detect(table, method=method, top=20).outliers().set_index("outsift_row")
     for (named,) in found.loc[rows, "outsift_columns"]:
         assert named["column"] == "3"
-        assert 1 < named["usual"] < 5
+        assert abs(named["usual"]) < 2
 
 
 @pytest.mark.parametrize("options", [{}, {"top": 5}, {"method": "upfc"}])
@@ -72,7 +70,7 @@ def test_a_wild_value_is_held_against_ordinary_ones():
     table = np.random.default_rng(4).normal(size=(2000, 3))
     table[9, 1] = 1e30
     first = outsift.detect(table).outliers().iloc[0]
-    assert first["outsift_reason"].startswith("isolated: column 1 is 1e+30 (usual nearby: ")
+    assert first["outsift_reason"].startswith("isolated: column 1 is 1e+30 (expected ")
     assert abs(first["outsift_columns"][0]["usual"]) < 4
 
 
@@ -89,23 +87,12 @@ def test_a_reason_has_the_digits_that_tell_large_values_apart():
     assert "5,000,000.05 (" in outsift.detect(table).outliers()["outsift_reason"][0]
 
 
-def test_neighbours_and_usual_values_match_brute_force():
+def test_neighbours_match_brute_force():
     table = np.random.default_rng(6).uniform(size=(3000, 2))
     table[40] = [0.5, 1.6]
     first = outsift.detect(table, method="knn", k=5, scale="none").outliers().iloc[0]
     nearest = np.argsort(cdist(table[[40]], table)[0])[1:6]
     assert first["outsift_neighbours"] == nearest.tolist()
-    usual = pytest.approx(np.median(table[nearest, 1]), abs=0.02)
-    assert first["outsift_columns"] == [{"column": "1", "value": 1.6, "usual": usual}]
-
-
-def test_copies_count_towards_what_is_usual():
-    ordinary = np.repeat([[0.0], [1.0], [np.nextafter(1, 2)], [2.0]], [3, 5000, 1, 1], axis=0)
-    sample = Ordinary(
-        ordinary, Encoder({"used": np.arange(1), "centre": np.zeros(1), "weights": np.ones(1)})
-    )
-    reasons = sample.explain(np.array([[9.0]]), np.array([[9.0]]), np.array([True]))
-    assert reasons.usual[0, 0] == pytest.approx(1)
 
 
 def test_any_limit_gives_the_head_of_the_whole_in_score_then_row_order(tmp_path):

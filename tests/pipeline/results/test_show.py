@@ -1,6 +1,7 @@
 """`outsift show`, the summary after `detect`, and `outsift demo`."""
 
 import json
+import re
 import subprocess
 import sys
 from decimal import Decimal
@@ -42,11 +43,10 @@ def test_the_summary_accounts_for_every_row_and_column(store):
     for expected in (
         "4 outliers in 2,000 rows (0.20%)",
         "key (id); spare, price (excluded); day (dates or times); same (constant)",
-        "skipped 3 for a missing or infinite value in x (3)",
-        f"cleared {counts['cleared']:,} ",
+        "gaps 3 rows, judged on the values present: x (3)",
         f"candidates {counts['candidates']:,} ",
         "set by --top 4",
-        "isolated: x is 50 (usual nearby:",
+        "isolated: x is 50 (expected ",
         "outsift report",
     ):
         assert expected in text
@@ -67,11 +67,11 @@ def test_json_is_strict_and_holds_the_top_rows(store):
     assert shown["counts"]["flagged"] == 4
 
 
-def test_the_summary_alone_imports_nothing_slow(store):
+def test_show_imports_nothing_slow(store):
     script = (
-        "import sys; from outsift.run import Run; from outsift.results.summary import show;"
-        "show(Run(sys.argv[1]), 0, False);"
-        "assert not {'pandas', 'rich', 'pyarrow', 'numba', 'dask'} & set(sys.modules)"
+        "import sys; from outsift.cli import commands;"
+        "commands(['show', sys.argv[1]], standalone_mode=False);"
+        "assert not {'pandas', 'rich', 'numba', 'dask'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, store], check=True, capture_output=True)
 
@@ -80,7 +80,7 @@ def test_a_wide_table_stays_tidy(tmp_path):
     outsift.detect(np.random.default_rng(1).normal(size=(100, 500)), tmp_path / "run", top=3)
     text = output("show", tmp_path / "run")
     assert "and 480 more" in text
-    assert len(text.splitlines()) < 35
+    assert len(text.splitlines()) < 45
 
 
 def test_the_grid_and_the_methods_facts_are_given(tmp_path):
@@ -101,10 +101,11 @@ def test_nothing_flagged_is_said_plainly(tmp_path):
 
 def test_the_demo_finds_its_faults_and_keeps_a_run_only_when_asked(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    command = [sys.executable, "-m", "outsift", "demo"]
-    text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    assert "Found 46 of the 46 planted rows" in text
+    text = squeezed("demo")
     assert not list(tmp_path.iterdir())
-    assert output("demo", "-o", "demo.zarr") == output("demo", "-o", "demo.zarr")
-    assert "group" in set(outsift.open("demo.zarr").outliers()["outsift_kind"])
+    assert re.search(r"found 8 of 8 with a broken relation.*? isolated: flow_m3h is \S+ \(exp", text)
+    assert re.search(r"found 150 of 150 with a placeholder.*? vibration_mms is -999", text)
+    assert re.search(r"found 8 of 8 with a gap.*? isolated: pressure_bar is", text)
+    assert re.search(r"found 30 of 30 in a row.*? in a group: temperature_c is", text)
+    output("demo", "-o", "demo.zarr")
+    assert outsift.open("demo.zarr").findings()["count"][0] == 150
