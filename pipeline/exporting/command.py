@@ -8,10 +8,10 @@ from outsift.exporting.options import ExportOptions
 from outsift.storage import fs
 
 if TYPE_CHECKING:
-    from outsift.run import Run
+    from outsift.stored import StoredRun
 
 
-def export(run: "Run", location: str | os.PathLike[str], options: ExportOptions) -> Exported:
+def export(run: "StoredRun", location: str | os.PathLike[str], options: ExportOptions) -> Exported:
     # Only a folder needs Dask, which is slow to import.
     if _is_folder(location := os.fspath(location)):
         from outsift.exporting.folder import export_folder

@@ -7,8 +7,8 @@ from outsift.results.wording import counted, plain
 
 if TYPE_CHECKING:
     from outsift.exporting.options import ExportOptions
-    from outsift.run import Run
     from outsift.storage.writers.table import Written
+    from outsift.stored import StoredRun
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Exported:
 
     @classmethod
     def of(
-        cls, run: "Run", path: str, written: "Written", options: "ExportOptions", **more: Any
+        cls, run: "StoredRun", path: str, written: "Written", options: "ExportOptions", **more: Any
     ) -> "Exported":
         counts = run.manifest.counts
         # A grid has every cell, whichever rows were asked for.

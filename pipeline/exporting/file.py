@@ -27,10 +27,10 @@ from outsift.storage.readers import registry
 from outsift.storage.writers.npy import Form
 
 if TYPE_CHECKING:
-    from outsift.run import Run
+    from outsift.stored import StoredRun
 
 
-def export_file(run: "Run", location: str, options: ExportOptions) -> Exported:
+def export_file(run: "StoredRun", location: str, options: ExportOptions) -> Exported:
     output = destination.output(run, location, options.overwrite)
     kind = _format_of(output.path)
     notes: tuple[str, ...] = ()
@@ -59,7 +59,9 @@ def _format_of(path: str) -> registry.Format:
     return kind
 
 
-def _table_job(run: "Run", output: Output, kind: registry.Format, options: ExportOptions) -> Job:
+def _table_job(
+    run: "StoredRun", output: Output, kind: registry.Format, options: ExportOptions
+) -> Job:
     rows: Rows
     if options.rows == "outliers":
         rows = StoredRows(0, run.manifest.counts.rows, file_rows(run))
@@ -73,13 +75,15 @@ def _table_job(run: "Run", output: Output, kind: registry.Format, options: Expor
     return CsvJob(output, rows) if kind == registry.CSV else ParquetJob(output, rows)
 
 
-def _grid_job(run: "Run", output: Output, kind: registry.Format, options: ExportOptions) -> Job:
+def _grid_job(
+    run: "StoredRun", output: Output, kind: registry.Format, options: ExportOptions
+) -> Job:
     origin = Origin(run)
     grid, zarr_copy = origin.source.grid(), kind == origin.source.format == registry.ZARR
     return grid_job(output, origin.whole(), grid, options.rows, zarr_copy)
 
 
-def _one_file_of(run: "Run", kind: registry.Format, output: Output) -> Origin:
+def _one_file_of(run: "StoredRun", kind: registry.Format, output: Output) -> Origin:
     """The run's input, for a format that is written as a copy of one input file."""
     origin = Origin(run)
     if origin.source.format != kind:
@@ -95,7 +99,9 @@ def _one_file_of(run: "Run", kind: registry.Format, output: Output) -> Origin:
     return origin
 
 
-def _points_job(run: "Run", output: Output, options: ExportOptions) -> tuple[Job, tuple[str, ...]]:
+def _points_job(
+    run: "StoredRun", output: Output, options: ExportOptions
+) -> tuple[Job, tuple[str, ...]]:
     origin = _one_file_of(run, registry.LAS, output)
     tiles, compressed = Tiles(origin.source.paths, options), suffixes(output.path)[0] == ".laz"
     (stretch,) = origin.each_file()

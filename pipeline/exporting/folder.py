@@ -28,10 +28,10 @@ from outsift.storage.readers import Source, registry
 from outsift.storage.writers.npy import Form
 
 if TYPE_CHECKING:
-    from outsift.run import Run
+    from outsift.stored import StoredRun
 
 
-def export_folder(run: "Run", location: str, options: ExportOptions) -> Exported:
+def export_folder(run: "StoredRun", location: str, options: ExportOptions) -> Exported:
     origin = Origin(run)
     source, names, stretches = origin.source, origin.names, origin.each_file()
     if was_in_memory(run):  # The run's copies are named by their content.

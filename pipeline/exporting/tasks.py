@@ -18,14 +18,14 @@ from outsift.storage.readers.base import group_by_rows
 from outsift.storage.writers.table import Written
 
 if TYPE_CHECKING:
-    from outsift.run import Run
+    from outsift.stored import StoredRun
 
 _STAGE = "export"
 _SILENT_SECONDS = 2.0
 
 
 def write_all(
-    run: "Run", source: Source, jobs: Sequence[Job], rows: Sequence[int], options: RunOptions
+    run: "StoredRun", source: Source, jobs: Sequence[Job], rows: Sequence[int], options: RunOptions
 ) -> Written:
     """Do the jobs, whose input files have these numbers of rows, and return their totals."""
     # A task opens the run itself, since a large run's manifest is too much to send with each.
@@ -56,7 +56,7 @@ def write_all(
     return total
 
 
-def _write(open_run: Callable[[], "Run"], result: str, jobs: Sequence[Job]) -> Written:
+def _write(open_run: Callable[[], "StoredRun"], result: str, jobs: Sequence[Job]) -> Written:
     run, total = open_run(), Written()
     if run.manifest.result != result:
         raise InputError(f"The run at {run.store.url} was replaced during the export.")

@@ -11,10 +11,10 @@ from outsift.storage.errors import InputError
 from outsift.storage.readers.memory import is_grid
 
 if TYPE_CHECKING:
-    from outsift.run import Run
+    from outsift.stored import StoredRun
 
 
-def attach(run: "Run", frame: Any) -> Any:
+def attach(run: "StoredRun", frame: Any) -> Any:
     if is_grid(frame):
         return _xarray(ResultColumns(run), frame)
     # By name, so that no library is imported just to find that the frame is not one of its own.

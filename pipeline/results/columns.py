@@ -11,13 +11,13 @@ from outsift.storage.readers.convert import to_arrow
 from outsift.storage.run.store import RESULT
 
 if TYPE_CHECKING:
-    from outsift.run import Run
+    from outsift.stored import StoredRun
 
 
 class ResultColumns:
     """Reads the results chunk by chunk, and is quickest when asked for rows in rising order."""
 
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: "StoredRun") -> None:
         self.run, self._chunk_rows = run, run.manifest.chunk_rows
         self._latest: dict[str, tuple[int, Any]] = {}  # of each array: a chunk's number, and it
 

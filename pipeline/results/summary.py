@@ -152,13 +152,13 @@ def _names(names: Any, most: int = 12) -> str:
 
 
 def _left_out(manifest: Manifest) -> str:
-    by_reason: dict[str, list[str]] = {}
+    reasons = {name: why for name, why in manifest.ignored.items() if why != "segment"}
     for name in manifest.constant:
         empty = manifest.missing.get(name) == manifest.counts.rows and not manifest.reference
-        by_reason.setdefault("empty" if empty else "constant", []).append(name)
-    for name, why in manifest.ignored.items():
-        if why != "segment":
-            by_reason.setdefault(why, []).append(name)
+        reasons[name] = "empty" if empty else "constant"
+    by_reason: dict[str, list[str]] = {}
+    for name, why in reasons.items():
+        by_reason.setdefault(why, []).append(name)
     return "; ".join(f"{_names(names)} ({plain(why, 60)})" for why, names in by_reason.items())
 
 

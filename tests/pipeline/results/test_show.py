@@ -103,7 +103,9 @@ def test_the_demo_finds_its_faults_and_keeps_a_run_only_when_asked(tmp_path, mon
     monkeypatch.chdir(tmp_path)
     text = squeezed("demo")
     assert not list(tmp_path.iterdir())
-    assert re.search(r"found 8 of 8 with a broken relation.*? isolated: flow_m3h is \S+ \(exp", text)
+    assert re.search(
+        r"found 8 of 8 with a broken relation.*? isolated: flow_m3h is \S+ \(exp", text
+    )
     assert re.search(r"found 150 of 150 with a placeholder.*? vibration_mms is -999", text)
     assert re.search(r"found 8 of 8 with a gap.*? isolated: pressure_bar is", text)
     assert re.search(r"found 30 of 30 in a row.*? in a group: temperature_c is", text)
