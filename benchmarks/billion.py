@@ -13,7 +13,8 @@ import tables
 from measure import detect, header, row
 
 import outsift
-from outsift import manifest
+from outsift import frozen
+from outsift.settings import method_options
 
 CHECKED = 100  # flagged rows, and as many cleared ones
 
@@ -31,10 +32,12 @@ def lower(best, queries, own, block, start, weights):
                 best[q].sort()
 
 
-def blocks(table: Path):
+def blocks(table: Path, encoder):
+    """Each batch's first row, and its points as (3, n)."""
     start = 0
     for batch in pq.ParquetFile(table, pre_buffer=False).iter_batches(2**16):
-        yield start, np.array([column.to_numpy() for column in batch.columns], np.float64)
+        numbers = np.array([column.to_numpy() for column in batch.columns]).T
+        yield start, encoder.encode(numbers, encoder.point_type()).points.T.astype(np.float64)
         start += len(batch)
 
 
@@ -52,21 +55,19 @@ def choose(run: outsift.Run) -> tuple[np.ndarray, int]:
 
 def verify(table: Path, run: outsift.Run) -> str:
     rows, flagged = choose(run)
-    queries = np.zeros((len(rows), 3))
-    for start, block in blocks(table):
+    options = method_options(run.manifest.settings)
+    model = frozen.restore(run.store, run.manifest, options).thaw(None)[0].model
+    encoder, method, queries = model.encoder(), model.method(), np.zeros((len(rows), 3))
+    for start, block in blocks(table, encoder):
         inside = (rows >= start) & (rows < start + block.shape[1])
         queries[inside] = block[:, rows[inside] - start].T
-    kept = manifest.restore(run.store, run.summary)
-    space, method = kept.index.plan.space(), kept.model.method()
-    best = np.full((len(rows), run.summary["settings"]["k"]), np.inf)
-    for start, block in blocks(table):
-        lower(best, queries, rows, block, start, space.weights)
-    exact = method.evidence(method.near(np.sqrt(best)), method.far(space.scaled(queries)))
-    stored = run.score[rows[:flagged]].compute()
-    np.testing.assert_allclose(stored, exact[:flagged], rtol=1e-12)
-    assert (exact[:flagged] > kept.model.level).all() and (
-        exact[flagged:] <= kept.model.level
-    ).all()
+    best = np.full((len(rows), method.k), np.inf)
+    for start, block in blocks(table, encoder):
+        lower(best, queries, rows, block, start, encoder.weights)
+    exact = method.raw_score(method.near(np.sqrt(best)), method.far(encoder.positions(queries)))
+    np.testing.assert_allclose(run.score[rows[:flagged]].compute(), exact[:flagged], rtol=1e-12)
+    assert (exact[:flagged] > model.levels.threshold).all()
+    assert (exact[flagged:] <= model.levels.exact).all()
     return f"{flagged} flagged and {len(rows) - flagged} cleared rows agree"
 
 

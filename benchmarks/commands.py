@@ -7,6 +7,7 @@ import argparse
 import shutil
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import tables
@@ -16,7 +17,6 @@ import outsift
 from outsift.workers.options import METHODS
 
 MOST_VALUES = 200_000_000
-# Scoring new rows searches every one of them, so it gets a fixed number.
 NEW_ROWS = 10_000
 
 
@@ -40,21 +40,24 @@ def timings(data: Path, rows: int, columns: int) -> dict[str, str]:
     table, copy = tables.make(data, rows, columns, "mixture"), data / "export.parquet"
     new = tables.make(data, min(rows, NEW_ROWS), columns, "mixture")
 
-    def detect(source: Path, method: str = METHODS[0]) -> str:
-        words = ["detect", source, "-o", store, "--method", method]
-        return both(
-            words, lambda: outsift.detect(source, store, method=method, quiet=True), store, data
-        )
+    def detect(source: Path, **options: str) -> str:
+        words = [word for name, value in options.items() for word in (f"--{name}", value)]
+        call = partial(outsift.detect, source, store, quiet=True, **options)
+        return both(["detect", source, "-o", store, *words], call, store, data)
 
     found = {}
-    for form in ("csv", "npy", "zarr"):
+    for form in ("csv", "npy", "zarr", "netcdf"):
         source = tables.make(data, rows, columns, "mixture", form)
         found[f"detect, {form}"] = detect(source)
         shutil.rmtree(source) if source.is_dir() else source.unlink()
-    found |= {f"detect, {method}": detect(table, method) for method in METHODS[::-1]}
+    found["detect, a tenth of the cells missing"] = detect(tables.make(data, rows, columns, "gaps"))
+    keyed = tables.with_segments(table, 10)
+    found["detect, `--by` 10 segments"] = detect(keyed, by="unit")
+    keyed.unlink()
+    found |= {f"detect, {method}": detect(table, method=method) for method in METHODS[::-1]}
     run = outsift.open(store)
     later = {
-        "show": ([], lambda: run.outliers(10), None),
+        "show": ([], lambda: (run.findings(), run.outliers(10)), None),
         "report": (["-o", page], lambda: run.report(page), page),
         "export": ([copy, "--rows", "all"], lambda: run.export(copy, rows="all"), copy),
         "score": ([new, "-o", scored], lambda: outsift.score(run, new, scored, quiet=True), scored),

@@ -16,7 +16,10 @@ def read(path: str) -> np.ndarray:
         return np.ascontiguousarray(pd.read_csv(path, engine="pyarrow"), np.float32)
     import pyarrow.parquet as pq
 
-    return np.column_stack([column.to_numpy() for column in pq.read_table(path).columns])
+    table = pq.read_table(path)
+    if table.column_names == ["embedding"]:
+        return table["embedding"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+    return np.column_stack([column.to_numpy() for column in table.columns])
 
 
 def fitting_sample(values: np.ndarray) -> np.ndarray:
@@ -56,6 +59,14 @@ def pykdtree(values: np.ndarray) -> np.ndarray:
     from pykdtree.kdtree import KDTree
 
     return KDTree(values).query(values, k=K + 1)[0][:, 1:].mean(axis=1)
+
+
+def faiss(values: np.ndarray) -> np.ndarray:
+    from faiss import IndexFlatL2
+
+    index = IndexFlatL2(values.shape[1])
+    index.add(values)
+    return np.sqrt(index.search(values, K + 1)[0][:, 1:].clip(0)).mean(axis=1)
 
 
 if __name__ == "__main__":

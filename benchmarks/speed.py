@@ -12,6 +12,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import tables
 from measure import OUTSIFT, Measured, detect, header, measure, row
 
@@ -56,7 +58,9 @@ def peers(data: Path) -> None:
     small = tables.make(data, 20 * M, 3, "mixture")
     race("20M x 3", small, PEERS)
     race("20M x 8", tables.make(data, 20 * M, 8, "mixture"), PEERS)
-    race("1M x 32, 6-dimensional", tables.make(data, M, 32, "structure"), PEERS)
+    forests = ("coniferest", "sklearn", "quitefastmst")
+    race("1M x 40, skewed and correlated", tables.make(data, M, 40, "skewed"), forests)
+    race("1M x 100, clusters of full rank", tables.make(data, M, 100, "mixture"), forests)
     exact = ("--method", "knn", "--filter", "none")
     race("20M x 3, `--method knn --filter none`", small, ("quitefastmst", "pykdtree"), *exact)
     large = tables.make(data, 100 * M, 3, "mixture")
@@ -67,12 +71,77 @@ def peers(data: Path) -> None:
         row(method, measured, f"{best / measured.seconds:.1f}x")
 
 
+def embeddings(data: Path) -> None:
+    header("200,000 x 384", "outsift", "faiss, flat index", "Ratio")
+    table = tables.make(data, 200_000, 384, "embeddings", "vectors")
+    mine, theirs = ours(table), peer("faiss", table)
+    row("unit vectors around 200 topics", mine, theirs, f"{theirs.seconds / mine.seconds:.1f}x")
+
+
 def shapes(data: Path) -> None:
     header("20M x 3", "outsift")
     for shape in tables.SHAPES:
         row(shape, ours(tables.make(data, 20 * M, 3, shape)))
     for form in tables.FORMATS[1:]:
         row(f"mixture, {form}", ours(tables.make(data, 20 * M, 3, "mixture", form)))
+    for options in ("--top 1000", "--share 0.2", "--scale robust"):
+        row(
+            f"mixture, `{options}`", ours(tables.make(data, 20 * M, 3, "mixture"), *options.split())
+        )
+
+
+def csv(data: Path) -> None:
+    header("20M x 8", "Parquet", "CSV", "Polars parses it in", "The extra, over Polars' time")
+    typed, text = (tables.make(data, 20 * M, 8, "mixture", form) for form in ("parquet", "csv"))
+    parse = [sys.executable, "-c", "import polars, sys; polars.read_csv(sys.argv[1])", text]
+    rounds = [(detect(typed), detect(text), measure(parse, data)) for _ in range(3)]
+    typed, text, polars = map(median, map(list, zip(*rounds, strict=True)))
+    row("mixture", typed, text, polars, f"{(text.seconds - typed.seconds) / polars.seconds:.1f}")
+
+
+def segments(data: Path) -> None:
+    header("Table", "Segments", "`--by`", "`--filter none`, pooled", "Ratio")
+    for millions, count, huge in (
+        (20, 1000, 0),
+        (2, 10_000, 0),
+        (20, 100_000, 0),
+        (20, 50_000, 0.5),
+    ):
+        table = tables.make(data, millions * M, 3, "mixture")
+        keyed, pooled = tables.with_segments(table, count, huge), detect(table, "--filter", "none")
+        found = detect(keyed, "--by", "unit", "--memory-limit", "1GB")
+        label = f"{count:,}" + ", one with half the rows" * bool(huge)
+        row(f"{millions}M x 3", label, found, pooled, f"{found.seconds / pooled.seconds:.1f}")
+
+
+def new_rows(data: Path) -> None:
+    header("Reference", "`detect`", "New rows", "`score`")
+    for rows, columns, count in ((20 * M, 3, 20 * M), (M, 100, 10_000)):
+        table, new = tables.make(data, rows, columns, "mixture"), data / "new.parquet"
+        values = np.concatenate(
+            [tables.block("mixture", 999 + at, min(M, count), columns) for at in range(0, count, M)]
+        )
+        pq.write_table(pa.table({f"x{j}": column for j, column in enumerate(values.T)}), new)
+        rounds = []
+        for _ in range(3):
+            reference = detect(table, keep=True)
+            with tempfile.TemporaryDirectory(dir=data) as folder:
+                words = ["score", data / "run.zarr", new, "-o", f"{folder}/new.zarr"]
+                rounds.append((reference, measure([*OUTSIFT, *words], data)))
+        reference, scored = map(median, map(list, zip(*rounds, strict=True)))
+        row(f"{rows:,} x {columns}", reference, f"{count:,}", scored)
+
+
+def written(data: Path) -> None:
+    header("100M x 3", "Tasks", "Seconds", "Rows out", "Bytes written, for each input row")
+    detect(tables.make(data, 100 * M, 3, "mixture"), keep=True)
+    for stage in outsift.open(data / "run.zarr").summary["stages"]:
+        figures = (
+            f"{stage['seconds']:.2f}",
+            f"{stage['rows_out']:,}",
+            f"{stage['bytes'] / 100 / M:.2f}",
+        )
+        row(stage["stage"], stage["tasks"], *figures)
 
 
 def small(data: Path) -> None:
@@ -113,7 +182,6 @@ def later(data: Path) -> None:
         "`report`": lambda: command("report", "-o", "report.html"),
         "`export --rows all`, Parquet": lambda: command("export", "all.parquet", "--rows", "all"),
         "`export --rows all`, CSV": lambda: command("export", "all.csv", "--rows", "all"),
-        "`score`, of 20 million rows": lambda: command("score", table, "-o", "new.zarr"),
     }
     rounds = [[run() for run in commands.values()] for _ in range(5)]
     header("20M x 3", "Median of five")
@@ -150,11 +218,10 @@ def engines(data: Path) -> None:
 
 
 def memory(data: Path) -> None:
-    header("`--workers 2 --memory-limit 1GB`", "20M x 3", "200M x 3", "Time ratio")
-    choices = [f"--method {method}" for method in METHODS]
-    for options in (*choices, "--method multiscale --share 0.2", "--method knn --share 0.2"):
+    header("`--workers 2 --memory-limit 1GB`", "20M x 3", "100M x 3", "Time ratio")
+    for options in (*(f"--method {method}" for method in METHODS), "--share 0.2"):
         words = ["--workers", 2, "--memory-limit", "1GB", *options.split()]
-        few, many = (detect(tables.make(data, n * M, 3, "mixture"), *words) for n in (20, 200))
+        few, many = (detect(tables.make(data, n * M, 3, "mixture"), *words) for n in (20, 100))
         row(f"`{options}`", few, many, f"{many.seconds / few.seconds:.1f}")
 
 
@@ -174,7 +241,21 @@ def workers(data: Path) -> None:
 
 
 SECTIONS = {
-    section.__name__: section for section in (peers, shapes, small, later, engines, memory, workers)
+    section.__name__: section
+    for section in (
+        peers,
+        embeddings,
+        shapes,
+        csv,
+        segments,
+        new_rows,
+        written,
+        small,
+        later,
+        engines,
+        memory,
+        workers,
+    )
 }
 
 if __name__ == "__main__":
@@ -182,10 +263,11 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; default all")
     parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
     arguments = parser.parse_args()
-    # Compile first, for both float types.
+    # Compile first, for both float types, and for many columns.
+    detect(tables.make(arguments.data, 200_000, 100, "mixture"))
     for shape in ("mixture", "float64"):
         for method in METHODS:
-            table = tables.make(arguments.data, 10_000, 3, shape)
-            detect(table, "--method", method, "--chunk-rows", 2000)
+            table = tables.make(arguments.data, 600_000, 3, shape)
+            detect(table, "--method", method)
     for name in arguments.sections or SECTIONS:
         SECTIONS[name](arguments.data.resolve())

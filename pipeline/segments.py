@@ -81,7 +81,7 @@ def judge_new(
     runner: StageRunner, source: Input, table: Table, by: Sequence[str], old: Fleet
 ) -> Segments:
     divided = divide.run(runner, source, table, by, old.options.neighbours, old.routing)
-    small = segment.run(runner, table.layout, divided.buckets, old.options, old.quota, old.buckets)
+    small = segment.run(runner, table, divided.buckets, old.options, old.quota, old.buckets)
     large, unscored = [], []
     for key, blocks in divided.large.items():
         if key in old.large:
@@ -95,7 +95,7 @@ def judge_new(
 def _judge(
     runner: StageRunner, table: Table, divided: Divided, options: MethodOptions, quota: Quota
 ) -> Segments:
-    small = segment.run(runner, table.layout, divided.buckets, options, quota)
+    small = segment.run(runner, table, divided.buckets, options, quota)
     large: dict[int, Judged] = {}
     for key, blocks in divided.large.items():
         own = _table(runner, table, blocks, options)

@@ -4,6 +4,7 @@ Every row is searched in full, so the flags and scores are those of `--filter no
 """
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -56,13 +57,18 @@ class Whole:
     """A table with its fitted model."""
 
     def __init__(
-        self, numbers: np.ndarray, options: MethodOptions, demand: Demand = OWN_CUT_OFF
+        self,
+        numbers: np.ndarray,
+        options: MethodOptions,
+        demand: Demand = OWN_CUT_OFF,
+        vectors: Sequence[Sequence[int]] = (),
     ) -> None:
         self._require(len(numbers), options)
         rows = np.arange(len(numbers))
         chosen = spaced(sample_size(numbers.shape[1], options), len(rows))
         some = numbers if len(chosen) == len(rows) else numbers[chosen]
-        self.encoder = calibration.fit_encoder(some, _columns(numbers), str(options.scale))
+        columns = _columns(numbers)._replace(vectors=vectors)
+        self.encoder = calibration.fit_encoder(some, columns, str(options.scale))
         self._encoded = self.encoder.encode(numbers, self.encoder.point_type())
         searched = self._encoded.kinds == SEARCHED
         self._require(searched[chosen].sum(), options)

@@ -20,7 +20,6 @@ from outsift.workers.neighbours.tree import Cells, build
 from outsift.workers.prepare.sampling import spaced
 from outsift.workers.prepare.tiles import Tiles, draw_tiles, sampled_for_tiles
 
-
 _QUESTION_COST = 1.0  # of asking a block about one row, against that of moving one row
 
 

@@ -1,6 +1,6 @@
 """Segment: judge each of a bucket's small segments on its own, in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise, zip_longest
 
@@ -11,6 +11,7 @@ from outsift.engine.shuffle import ShuffleInput, ShufflePlan, joined
 from outsift.engine.task import Result, Task
 from outsift.stages import explain
 from outsift.stages.layout import Layout
+from outsift.stages.scan import Table
 from outsift.storage.run.group import Group
 from outsift.workers import verdicts
 from outsift.workers.filters.planning import Quota
@@ -32,17 +33,17 @@ class Segmented:
 
 def run(
     runner: StageRunner,
-    layout: Layout,
+    table: Table,
     buckets: list[Group],
     options: MethodOptions,
     quota: Quota,
     reference: list[Group] | None = None,
 ) -> Segmented:
     """With a finished run's buckets as the `reference`, the rows are new ones."""
-    plan = layout.to_chunks(len(buckets))
+    plan, shared = table.layout.to_chunks(len(buckets)), (table.layout, table.vectors)
     pairs = zip_longest(buckets, reference or ())
     stage = runner.stage(
-        "segment", _segment, [(layout, *pair, options, quota, plan) for pair in pairs]
+        "segment", _segment, [(*shared, *pair, options, quota, plan) for pair in pairs]
     )
     examples = sorted(row for result in stage.results for row in result["examples"])[:_NAMED]
     highest = max(float(result["highest"]) for result in stage.results)
@@ -90,6 +91,7 @@ class _Output:
 def _segment(
     task: Task,
     layout: Layout,
+    vectors: Sequence[Sequence[int]],
     bucket: Group,
     reference: Group | None,
     options: MethodOptions,
@@ -102,7 +104,7 @@ def _segment(
         own_rows, own = known.get(key, (rows[:0], numbers[:0])) if reference else (rows, numbers)
         count += 1
         try:
-            whole = Whole(own, options, quota.demand(len(own)))
+            whole = Whole(own, options, quota.demand(len(own)), vectors)
         except TooFewRowsError:
             unscored.append(int(rows[0]))
             continue
