@@ -70,6 +70,7 @@ def restore(store: Store, run: Manifest, options: MethodOptions) -> "Frozen":
     needed = (kept["index"]["group"], kept["plan"]["group"], kept["model"]["state"])
     if any((store.stages / name).attributes() is None for name in needed):
         raise frozen.dropped(store)
+    _require_no_times(store, run)
     if options.method not in _CHANGED:
         return frozen.Frozen(
             store.url, options, lambda runner: (_as_stored(runner, store, run, options), run.cutoff)
@@ -79,6 +80,24 @@ def restore(store: Store, run: Manifest, options: MethodOptions) -> "Frozen":
         "Its model was fitted again from the rows that the run holds; its own result is untouched."
     )
     return frozen.Frozen(store.url, options, lambda r: _refitted(r, store, run, options), [note])
+
+
+def _require_no_times(store: Store, run: Manifest) -> None:
+    """Format 1 counted a time in its column's own unit, and new rows count it in seconds."""
+    import pyarrow as pa
+
+    from outsift.storage.errors import InputError
+    from outsift.storage.run.records import unpack
+
+    schema = unpack(
+        (store.results / run.result / "values" / run.value_pages[0][0]).array("arrow")
+    ).schema
+    for name in run.columns:
+        kind = schema.field(name).type
+        if pa.types.is_temporal(kind) and getattr(kind, "unit", None) != "s":
+            raise InputError(
+                f"outsift {run.version} scored {name!r} in another unit. Run detect again."
+            )
 
 
 def _encoder(space: Group, narrow: bool = False) -> "Encoder":

@@ -31,7 +31,7 @@ class Model:
     state: Group
     levels: Levels
     covered: bool  # whether there is a cover, if only for estimates
-    clears: bool  # whether it clears rows, which then stay out of the tiles
+    clears: bool  # whether the rows that it clears stay out of the tiles
     dom: Dom | None = None
     divisor: float = 1.0  # of every score, if the table is a segment
 
@@ -85,9 +85,11 @@ def _calibrate(
     levels = planning.levels(method, sample, demand)
     task.save(task.group / "state", method.state)
     covered = not probed.dropping and planning.estimates(str(options.filter), sampled.total)
-    cover = _cover(task, probed, method, sample, probes.points, levels) if covered else None
+    cover, pays = None, False
+    if covered:
+        cover, pays = _cover(task, probed, method, sample, probes.points, levels)
     # Until it has its moments, a method needs every row in the tiles.
-    clears = bool(cover and len(cover.witnesses)) and not method.needs_moments
+    clears = pays and not method.needs_moments
     return {
         "ordinary": calibration.ordinary_numbers(sampled, method, sample),
         "probes": probes.points,
@@ -102,14 +104,14 @@ def _calibrate(
 
 def _cover(
     task: Task, probed: Probed, method: Method, sample: Sample, probes: np.ndarray, levels: Levels
-) -> Cover:
+) -> tuple[Cover, bool]:
     frame, grid = Frame(**probed.part("frame")), Grid(**probed.part("grid"))
-    cover, estimates = planning.cover_for(
+    cover, estimates, pays = planning.cover_for(
         frame, grid, probed.witnesses(), method, sample, probes, levels
     )
     task.save(task.group / "cover", cover._asdict())
     task.save(task.group / "estimates", estimates._asdict())
-    return cover
+    return cover, pays
 
 
 def _tiles(task: Task, sampled: Sampled, cover: Cover | None, k: int, chunk_rows: int) -> int:

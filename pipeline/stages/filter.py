@@ -19,7 +19,6 @@ from outsift.stages.index import Index
 from outsift.stages.rim import Reference
 from outsift.storage.run.group import Group
 from outsift.workers.filters.adaptive import clear
-from outsift.workers.filters.cover import KEPT
 from outsift.workers.filters.screening import Queries, Screen
 from outsift.workers.kernels.simd import PACKET
 from outsift.workers.kernels.sort import group
@@ -87,17 +86,16 @@ def _filter(
 def _uncleared(
     asking: Asking, model: Model, screen: Screen, plan: ShufflePlan | None
 ) -> Iterator[Queries]:
-    cells, enough = screen.cells, None
+    cells, level, enough = screen.cells, model.levels.exact, None
     cleared = np.zeros(len(cells.rows), bool)
-    if model.levels.exact > -np.inf:
-        cleared, enough = clear(cells, screen.encoder, screen.method, model.levels.exact)
+    if level > -np.inf:
+        # The tiles hold rows that the cover clears too, as neighbours for the others.
+        cleared, enough = clear(cells, screen.encoder, screen.method, level, model.cover())
     elif model.dom and plan and not model.options.paper:
         cleared = model.dom.grid().drops(cells.columns.T[: len(cleared)])
-    remaining, cover = np.flatnonzero(~cleared), model.cover() if model.clears else None
+    remaining = np.flatnonzero(~cleared)
     for some in _steps(asking, len(remaining)):
         places = remaining[some]
-        if cover:  # It has cleared most of the sampled rows, which are only here to help others.
-            places = places[cover.locate(cells.points(places), asking.k)[1] >= KEPT]
         radii = None if enough is None else enough[places]
         yield Queries(cells.rows[places], cells.points(places), places, radii)
 

@@ -7,6 +7,7 @@ in cell order. Rows of other tiles could only bring its neighbours closer.
 
 import numpy as np
 
+from outsift.workers.filters.cover import KEPT, Cover
 from outsift.workers.kernels.jit import inline, kernel
 from outsift.workers.kernels.simd import (
     TINY,
@@ -26,18 +27,21 @@ _CELLS_AT_ONCE = 4096  # that a method is asked to shelter
 
 
 def clear(
-    cells: Cells, encoder: Encoder, method: Method, level: float
+    cells: Cells, encoder: Encoder, method: Method, level: float, cover: Cover
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows, in cell order, provably have a raw score of at most `level`.
+    """Which rows, in cell order, provably score at most `level`, or are cleared by the cover.
 
     Also each row's squared clearing radius, or -1, for a search that may yet clear it.
     """
     cleared, weights, leaves = np.zeros(len(cells.rows), bool), encoder.weights, cells.leaves()
-    enough = np.full(len(cleared), -1.0)
+    enough, wide = np.full(len(cleared), -1.0), len(weights) >= WIDE
     # Dense rows succeed within a few windows, and in more columns it takes more. In many, the
     # search is the quicker way to look further.
-    windows = 2 * method.k // WIDTH + (2 * len(weights) ** 2 if len(weights) < WIDE else 8)
+    windows = 2 * method.k // WIDTH + (2 * len(weights) ** 2 if not wide else 8)
     tight, quick = 1 - 4 * margin(cells.columns), weights.astype(cells.columns.dtype)
+    # Whichever of the two proofs is the quicker goes first.
+    if wide:
+        _by_cover(cells, cover, method.k, cleared)
     for start in range(0, len(leaves) if len(cleared) else 0, _CELLS_AT_ONCE):
         some = leaves[start : start + _CELLS_AT_ONCE]
         low, high = encoder.positions(cells.low[some]), encoder.positions(cells.high[some])
@@ -46,7 +50,16 @@ def clear(
         shelter = Shelter(*(np.require(part, np.float64, ["C", "W"]) for part in given))
         metric = (encoder.centre, weights, quick, tight)
         _clear(cells, some, shelter, *metric, method.k, windows, cleared, enough)
+    if not wide:
+        _by_cover(cells, cover, method.k, cleared)
     return cleared, enough
+
+
+def _by_cover(cells: Cells, cover: Cover, k: int, cleared: np.ndarray) -> None:
+    rest, step = np.flatnonzero(~cleared), 2**18 // len(cells.columns) + 1
+    for start in range(0, len(rest) if len(cover.witnesses) else 0, step):
+        places = rest[start : start + step]
+        cleared[places] = cover.locate(cells.columns.take(places, axis=1).T, k)[1] < KEPT
 
 
 @kernel
@@ -60,7 +73,7 @@ def _clear(
     tight: float,
     k: int,
     windows: int,
-    cleared: np.ndarray,  # (n,) out
+    cleared: np.ndarray,  # (n,) in and out
     enough: np.ndarray,  # (n,) out
 ) -> None:
     columns, rows, nodes, low, high, _ = cells
@@ -76,6 +89,8 @@ def _clear(
             continue
         home, limit = max((first + last - WIDTH) // 2, 0), min(radius * radius, 1e37) * tight
         for i in range(first, last):
+            if cleared[np.uint64(i)]:
+                continue
             for j in range(len(weights)):
                 query[0, j] = columns[j, np.uint64(i)]
                 position[j] = (query[0, j] - centre[j]) * weights[j]

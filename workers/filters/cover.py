@@ -11,6 +11,7 @@ The cover works in float32, with margins for rounding. What it notes of each row
 the row can be a neighbour of a candidate.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -77,6 +78,13 @@ class Cover(NamedTuple):
         _locate(self, np.require(points.T, None, ["C", "W"]), k, cells, marks)
         return cells, marks
 
+    def within(self, reach: np.ndarray) -> "Cover":
+        """One that clears no row farther than this from its cell's centre."""
+        limit = np.where(reach >= 0, np.square(np.minimum(reach, _FARTHEST)), -1).astype(np.float32)
+        return self._replace(
+            sure=np.minimum(self.sure, limit), extent=np.minimum(self.extent, limit)
+        )
+
     def proving_nothing(self) -> "Cover":
         never = np.full_like(self.sure, -1)
         return self._replace(sure=never, extent=never, witnesses=self.witnesses[:0])
@@ -133,6 +141,7 @@ def build(frame: Frame, grid: Grid, witnesses: np.ndarray, method: Method, level
     )
 
 
+@functools.cache
 def mark_distances() -> np.ndarray:
     """For each mark, the most that the row's distance from its cell's centre can be."""
     finite = np.minimum(np.arange(2**16, dtype=np.uint32) & 0x7FFF, 0x7F7F)

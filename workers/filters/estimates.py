@@ -31,7 +31,17 @@ class Estimates(NamedTuple):
         if usable.sum() > len(weights):
             sizes = np.maximum(terms[usable].max(axis=0), np.finfo(float).tiny)
             weights = np.linalg.lstsq(terms[usable] / sizes, scores[usable])[0] / sizes
+            weights[2] = max(weights[2], 0)
         return cls(weights[0] + weights[1] * central, np.array(weights[2]), np.array(ceiling))
+
+    def uncapped(self, cells: np.ndarray, marks: np.ndarray) -> np.ndarray:
+        return self.base[cells] + self.slope * mark_distances()[marks]
+
+    def reach(self, limit: float) -> np.ndarray:
+        """How far from each cell's centre estimates stay within the limit; negative if nowhere."""
+        if self.slope > 0:
+            return (limit - self.base) / self.slope * (1 + 1e-6) + 1e-12
+        return np.where(self.base <= limit, np.inf, -1.0)
 
     def fill(self, cells: np.ndarray, marks: np.ndarray, out: np.ndarray) -> None:
         _fill(self.base, self.slope * mark_distances(), float(self.ceiling), cells, marks, out)

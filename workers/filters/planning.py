@@ -10,11 +10,15 @@ from outsift.workers.filters.cover import KEPT, Cover, Frame
 from outsift.workers.filters.estimates import Estimates
 from outsift.workers.filters.grid import Grid
 from outsift.workers.methods.base import Method, Sample
+from outsift.workers.neighbours.search import WIDE
 from outsift.workers.thresholds.top_n import level_for
 
 # A table up to this size is scored in full. Of a larger one, up to as many rows below the cut-off
 # are, or this share of it.
 EXACT_ROWS, _EXACT_SHARE = 10_000, 0.05
+# In many columns a search reads most of the table, so there are only as many as read this many
+# values in all; but a few hundred at least.
+_SEARCHED_VALUES, _FEWEST_EXTRA = 2e10, 200
 # Fetching the rim costs more than it saves unless the cover clears this share of the rows.
 _WORTHWHILE = 0.7
 
@@ -40,7 +44,7 @@ class Quota(NamedTuple):
 
 class Levels(NamedTuple):
     threshold: float  # the raw score above which a row is a candidate
-    exact: float  # the one above which it gets its exact score; the filter clears rows below it
+    exact: float  # the one above which a row that the cover left gets its exact score
 
 
 def divisor(method: Method) -> float:
@@ -73,19 +77,24 @@ def levels(method: Method, sample: Sample, demand: Demand) -> Levels:
     threshold = method.threshold(asked)
     if method.options.filter != "adaptive" or sample.total <= EXACT_ROWS:
         return Levels(threshold, -np.inf)
-    # The rows just below the cut-off are the next that anyone looks at. There are fewer probes
-    # where a search is dear, and so there are fewer of these.
-    extra = min(len(near) / (2 if thinner else 1), _EXACT_SHARE * min(sample.total, sampled))
-    candidates = float(np.mean(foreseen > threshold))
+    candidates, extra = float(np.mean(foreseen > threshold)), _extra_rows(sample)
     exact = _exceeded_by(foreseen, candidates + extra / sample.total)
     if thinner:
-        exact = max(exact, _exceeded_by(in_sample, candidates + extra / sampled))
+        exact = max(exact, _exceeded_by(in_sample, candidates + extra / 2 / sampled))
     return Levels(threshold, min(threshold, max(exact, 0.0)))
 
 
 def _exceeded_by(values: np.ndarray, share: float) -> float:
     place = math.ceil(share * len(values))
     return float(np.sort(values)[-1 - place]) if place < len(values) else -np.inf
+
+
+def _extra_rows(sample: Sample) -> float:
+    """Rows just below the cut-off that get exact scores: they are the next that anyone looks at."""
+    sampled, width = sample.points.shape
+    most = min(EXACT_ROWS, _EXACT_SHARE * sampled)
+    affordable = max(_SEARCHED_VALUES / (sample.total * width), _FEWEST_EXTRA)
+    return min(most, affordable) if width >= WIDE else most
 
 
 def cover_for(
@@ -96,21 +105,32 @@ def cover_for(
     sample: Sample,
     probes: np.ndarray,
     chosen: Levels,
-) -> tuple[Cover, Estimates]:
-    """From each cell's (c, w, d) nearest sampled points, and the points of the probes."""
-    built = cover.build(frame, grid, witnesses, method, chosen.exact)
-    proves = may_prove(method.options.filter, len(sample.points), sample.total, method.k)
-    if not proves or np.mean(built.locate(probes, method.k)[1] < KEPT) < _WORTHWHILE:
+) -> tuple[Cover, Estimates, bool]:
+    """From each cell's (c, w, d) nearest sampled points, and the points of the probes.
+
+    Also whether the cover clears enough rows for those to be left out of the tiles.
+    """
+    built = cover.build(frame, grid, witnesses, method, chosen.threshold)
+    if not may_prove(method.options.filter, *sample.points.shape, sample.total, method.k):
         built = built.proving_nothing()
     cells, marks = built.locate(probes, method.k)
-    gain, ceiling = float(frame.gain), chosen.exact if chosen.exact > -np.inf else chosen.threshold
-    offsets = frame.of(witnesses[:, : method.k]) - grid.centres[:, None]
+    gain, offsets = float(frame.gain), frame.of(witnesses[:, : method.k]) - grid.centres[:, None]
     near = method.near(np.sqrt(np.square(offsets).sum(axis=2)) / gain * sample.shrink)
     central = method.ordinary(near, method.far(grid.centres.astype(np.float64) / gain))
-    known = method.ordinary(method.near(sample.probes.distances), method.far(sample.probes.points))
-    return built, Estimates.fit(central, cells, marks, known, max(ceiling, 0.0))
+    near, far = method.near(sample.probes.distances), method.far(sample.probes.points)
+    known, ceiling = method.ordinary(near, far), max(chosen.threshold, 0.0)
+    estimates = Estimates.fit(central, cells, marks, known, ceiling)
+    # The cover leaves alone the rows with the highest estimates, so that they can be searched.
+    share = np.mean(method.raw_score(near, far) > ceiling) + 2 * _extra_rows(sample) / sample.total
+    built = built.within(estimates.reach(_exceeded_by(estimates.uncapped(cells, marks), share)))
+    if chosen.exact > -np.inf:
+        estimates = estimates._replace(ceiling=np.array(chosen.exact))
+    # Sampled rows go to the tiles in any case, so it pays only if they are a minority.
+    pays = sample.total > 2 * len(sample.points) and np.mean(marks < KEPT) > _WORTHWHILE
+    return built, estimates, bool(pays)
 
 
-def may_prove(filter: str | None, sampled: int, total: int, k: int) -> bool:
-    """Sampled rows go to the tiles in any case, so a cover pays only if they are a minority."""
-    return filter == "adaptive" and total > 2 * sampled >= 2 * cover.witness_count(k)
+def may_prove(filter: str | None, sampled: int, width: int, total: int, k: int) -> bool:
+    """Whether the cover gets witnesses. In few columns, the tiles' own proofs are as quick."""
+    needed = total > 2 * sampled or width >= WIDE
+    return filter == "adaptive" and needed and sampled >= cover.witness_count(k)

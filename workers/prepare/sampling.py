@@ -15,7 +15,9 @@ def sample_size(width: int, options: MethodOptions) -> int:
     Under `--scale auto` the sample's spacing is also the finest that counts. Any other scale gets
     a larger one, from which the table's own spacing is better foreseen.
     """
-    return min(_AUTO_ROWS if options.scale == "auto" else _OTHER_ROWS, MOST_SAMPLED_VALUES // width)
+    rows = _AUTO_ROWS if options.scale == "auto" else _OTHER_ROWS
+    # Each stage before the filter handles all of the sample, which in many columns adds up.
+    return min(rows, max(8 * rows // width, 20_000), MOST_SAMPLED_VALUES // width)
 
 
 def probe_count(rows: int, width: int) -> int:

@@ -41,10 +41,13 @@ def covered(points, method, level):
 
 
 def cleared_by(proof, points, method, level):
+    _, built, _, marks = covered(points, method, level)
     if proof == "cover":
-        return covered(points, method, level)[3] < KEPT
+        return marks < KEPT
     table = sampled(points)
-    return clear(table.cells, table.encoder, method, level)[0][np.argsort(table.cells.rows)]
+    return clear(table.cells, table.encoder, method, level, built.proving_nothing())[0][
+        np.argsort(table.cells.rows)
+    ]
 
 
 @pytest.mark.parametrize("kind", AWKWARD)
