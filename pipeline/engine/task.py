@@ -13,6 +13,7 @@ from outsift.storage.errors import DamagedRunError
 from outsift.storage.run.group import Group, read_each
 
 Result = dict[str, Any]
+_INLINE = 2**14  # bytes; a smaller array is kept in its group's metadata
 
 
 class Task:
@@ -23,9 +24,11 @@ class Task:
         self._fragments: list[str] = []
         self._consumed: list[Group] = []
 
-    def save(self, group: Group, arrays: Mapping[str, np.ndarray], **attributes: Any) -> None:
+    def save(self, group: Group, arrays: Mapping[str, np.ndarray]) -> None:
         self.bytes += sum(array.nbytes for array in arrays.values())
-        group.save(arrays, **attributes)
+        # A result is for other programs to read too, so all its arrays are Zarr arrays.
+        own = group.url.startswith(f"{self.group.url}/")
+        group.save(arrays, _INLINE if own else -1)
 
     def writer(self, route: ShufflePlan, hop: int = 0) -> ShuffleWriter:
         self._writer = ShuffleWriter(self.group, route, hop)
@@ -67,7 +70,7 @@ class Task:
             output["fragments"] = self._writer.close()
             self.bytes += self._writer.bytes
         output["bytes"] = self.bytes + sum(array.nbytes for array in arrays.values())
-        self.group.save(arrays, result=output)
+        self.group.save(arrays, _INLINE, result=output)
         fs.delete(self._fragments)
         read_each(Group.remove, self._consumed)
         return dict(json.loads(json.dumps(output)))  # just as a resumed run would read it

@@ -61,7 +61,7 @@ def _probe(task: Task, asked: Probed, k: int, filter: str, count: int) -> Result
     if task.number == 0:
         task.save(task.group / "frame", frame._asdict())
         task.save(task.group / "grid", grid._asdict())
-    proves = planning.may_prove(filter, *sampled.points.shape, sampled.total, k)
+    proves = planning.may_prove(filter, sampled.points.shape, sampled.total, k)
     centres = frame.points(np.array_split(grid.centres, count)[task.number])
     return {
         **result,

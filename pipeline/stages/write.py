@@ -11,7 +11,7 @@ from outsift.engine.task import Result, Task
 from outsift.stages.calibrate import Model
 from outsift.stages.layout import Layout
 from outsift.stages.reduce import Reduced
-from outsift.storage.run.group import Group, chunk_url, write_chunk
+from outsift.storage.run.group import Group, chunk_url, write_chunks
 from outsift.storage.run.store import CLEARED, RESULT, SCORED, SKIPPED
 from outsift.workers.prepare.kinds import Kind
 
@@ -65,11 +65,11 @@ def _write(
         if "outlier" in exact:
             outlier[places] = exact["outlier"]
     arrays: list[np.ndarray] = [score, outlier, status]
-    for name, array in zip(RESULT, arrays, strict=True):
-        write_chunk(chunk_url(f"{result.url}/{name}", [task.number]), [array])
-        task.bytes += array.nbytes
+    named = dict(zip(RESULT, arrays, strict=True))
+    write_chunks({chunk_url(f"{result.url}/{n}", [task.number]): a for n, a in named.items()})
+    task.bytes += sum(array.nbytes for array in arrays)
     return {
-        **{name: array[shown] for name, array in zip(RESULT, arrays, strict=True)},
+        **{name: array[shown] for name, array in named.items()},
         "cleared": int(np.count_nonzero(status[:count] == CLEARED)),
         "skipped": int(np.count_nonzero(status[:count] == SKIPPED)),
         "rows_in": count,

@@ -4,6 +4,7 @@ Chunks go straight between NumPy's memory and the store. zarr-python reads them 
 copy each chunk, take milliseconds for each array, and read a lost chunk as zeros.
 """
 
+import base64
 import json
 import operator
 import os
@@ -61,17 +62,23 @@ class Group:
     def commit(self, attributes: Mapping[str, Any] | None = None) -> None:
         _write_json(self.url, {"node_type": "group", "attributes": attributes or {}})
 
-    def save(self, arrays: Mapping[str, np.ndarray], **attributes: Any) -> None:
-        """Complete the group with these arrays, each in one chunk."""
-        arrays = {name: np.asarray(array) for name, array in arrays.items()}
+    def save(self, arrays: Mapping[str, np.ndarray], inline: int = -1, **attributes: Any) -> None:
+        """Complete the group with these arrays, each in one chunk.
+
+        Those of up to `inline` bytes go into the metadata instead, which saves two files each.
+        """
+        layout: dict[str, list] = {}
         writes: list[Callable[[], None]] = []
-        for name, array in arrays.items():
-            url = f"{self.url}/{name}"
+        for name, given in arrays.items():
+            array, url = np.asarray(given), f"{self.url}/{name}"
+            layout[name] = [array.dtype.name, array.shape]
+            if array.nbytes <= inline:
+                layout[name].append(base64.b64encode(b"".join(_checksummed([array]))).decode())
+                continue
             writes.append(partial(declare, url, array.dtype.name, array.shape, array.shape))
             if array.size:
                 writes.append(partial(write_chunk, chunk_url(url, [0] * array.ndim), [array]))
         fs.each(operator.call, writes, lambda _: self.url)
-        layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
         self.commit({**attributes, "arrays": layout})
 
     def load(self, *names: str) -> dict[str, np.ndarray]:
@@ -79,9 +86,13 @@ class Group:
         layout = self.record()["arrays"]
 
         def read(name: str) -> np.ndarray:
-            dtype, shape = layout[name]
-            url = chunk_url((self / name).url, [0] * len(shape))
-            data = read_chunk(url) if all(shape) else np.zeros(0, np.uint8)
+            dtype, shape, *inline = layout[name]
+            if not all(shape):
+                return np.zeros(shape, dtype)
+            if inline:
+                data = _verified(_decoded(inline[0]), f"{self.url}/{METADATA}")
+            else:
+                data = read_chunk(chunk_url((self / name).url, [0] * len(shape)))
             return data.view(dtype).reshape(shape)
 
         names = names or tuple(layout)
@@ -158,10 +169,14 @@ def chunk_url(array_url: str, index: Sequence[int]) -> str:
 
 
 def write_chunk(url: str, arrays: Sequence[np.ndarray]) -> None:
+    fs.write(url, _checksummed(arrays))
+
+
+def _checksummed(arrays: Sequence[np.ndarray]) -> list[Any]:
     pieces, checksum = [np.ascontiguousarray(a).reshape(-1).view(np.uint8) for a in arrays], 0
     for piece in pieces:
         checksum = crc32c(piece.data, checksum)
-    fs.write(url, [*pieces, checksum.to_bytes(4, "little")])
+    return [*pieces, checksum.to_bytes(4, "little")]
 
 
 def write_chunks(chunks: Mapping[str, np.ndarray]) -> None:
@@ -173,6 +188,17 @@ def read_chunk(url: str) -> np.ndarray:
     data = fs.read(url)
     if data is None:
         raise _damaged(url, "is missing")
+    return _verified(data, url)
+
+
+def _decoded(text: str) -> np.ndarray:
+    try:
+        return np.frombuffer(base64.b64decode(text), np.uint8).copy()
+    except ValueError:
+        return np.zeros(0, np.uint8)  # which fails its checksum
+
+
+def _verified(data: np.ndarray, url: str) -> np.ndarray:
     if len(data) <= 4 or crc32c(data[:-4].data) != int.from_bytes(data[-4:], "little"):
         raise _damaged(url, "fails its checksum")
     return data[:-4]

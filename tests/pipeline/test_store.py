@@ -46,7 +46,8 @@ def test_xarray_and_zarr_read_everything(table, store):
     assert len(saved) > 20
     for path in saved:
         for name, array in Group(str(path)).load().items():
-            np.testing.assert_array_equal(zarr.open_array(path / name)[...], array)
+            if (path / name).exists() or "results" in path.parts:
+                np.testing.assert_array_equal(zarr.open_array(path / name)[...], array)
 
 
 def test_a_fragment_is_a_zarr_chunk(tmp_path):
@@ -85,11 +86,9 @@ def test_overwrite_is_needed_and_reuses_what_applies(table, store):
         outsift.detect(table, store, top=6)
     for options in ({"top": 6}, {"share": 0.1}, {"method": "residual"}, {"top": 5}):
         run = outsift.detect(table, store, overwrite=True, **options)
-        assert not redone(run) & {"scan", "plan", "partition", "grid", "probe"}
+        assert not redone(run) & {"scan", "fit", "probe"}
         np.testing.assert_array_equal(run.outlier, outsift.detect(table, **options).outlier)
-    assert redone(outsift.detect(table, store, overwrite=True, k=4)) & {"grid", "probe"} == {
-        "probe"
-    }
+    assert redone(outsift.detect(table, store, overwrite=True, k=4)) & {"fit", "probe"} == {"probe"}
     assert len(list((store / "stages").glob("filter-*"))) == 1
 
 
@@ -132,12 +131,25 @@ def test_a_damaged_result_is_never_read_and_is_mended(table, store, harm):
 
 
 @pytest.mark.parametrize("harm", [os.unlink, flip_a_bit])
-@pytest.mark.parametrize("chunk", ["index-*/1/columns/c.0.0", "probe-*/0/probes/squared/c.0.0"])
-def test_a_damaged_intermediate_is_rebuilt(table, store, harm, chunk):
+@pytest.mark.parametrize("chunk", ["scan-*/1/columns/c.0.0", "probe-*/0/probes/squared/c.0.0"])
+def test_a_damaged_intermediate_is_rebuilt(table, store, harm, chunk, monkeypatch):
+    monkeypatch.setattr("outsift.engine.task._INLINE", 0)
     outsift.detect(table, store, chunk_rows=300)
     harm(next((store / "stages").glob(chunk)))
     run = outsift.detect(table, store, top=9, overwrite=True)
     np.testing.assert_array_equal(run.outlier, outsift.detect(table, top=9).outlier)
+
+
+def test_a_damaged_array_in_a_record_is_rebuilt(table, store):
+    expected = arrays(outsift.detect(table, store, chunk_rows=300))
+    path = next(store.glob("stages/scan-*/1/zarr.json"))
+    record = json.loads(path.read_text())
+    kept = record["attributes"]["arrays"]["columns"]
+    kept[2] = kept[2][8:16] + kept[2][8:]
+    path.write_text(json.dumps(record))
+    run = outsift.detect(table, store, filter="none", overwrite=True)
+    np.testing.assert_array_equal(arrays(run), expected)
+    assert "scan" in redone(run)
 
 
 def test_clean_keeps_the_result(table, store):

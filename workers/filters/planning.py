@@ -111,7 +111,7 @@ def cover_for(
     Also whether the cover clears enough rows for those to be left out of the tiles.
     """
     built = cover.build(frame, grid, witnesses, method, chosen.threshold)
-    if not may_prove(method.options.filter, *sample.points.shape, sample.total, method.k):
+    if not may_prove(method.options.filter, sample.points.shape, sample.total, method.k):
         built = built.proving_nothing()
     cells, marks = built.locate(probes, method.k)
     gain, offsets = float(frame.gain), frame.of(witnesses[:, : method.k]) - grid.centres[:, None]
@@ -130,7 +130,10 @@ def cover_for(
     return built, estimates, bool(pays)
 
 
-def may_prove(filter: str | None, sampled: int, width: int, total: int, k: int) -> bool:
-    """Whether the cover gets witnesses. In few columns, the tiles' own proofs are as quick."""
+def may_prove(filter: str | None, shape: tuple[int, ...], total: int, k: int) -> bool:
+    """Whether a sample of this shape gives the cover witnesses. If it is most of a narrow table,
+    the tiles' own proofs are as quick.
+    """
+    sampled, width = shape
     needed = total > 2 * sampled or width >= WIDE
     return filter == "adaptive" and needed and sampled >= cover.witness_count(k)
