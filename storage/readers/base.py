@@ -20,7 +20,7 @@ from outsift.storage.run.group import Group
 
 Counts = list[tuple[str, int]]  # Paths in reading order, each with a number of its rows.
 
-_BAND = 32
+BAND = 32
 
 
 def search_rows(schema: pa.Schema) -> int:
@@ -30,7 +30,7 @@ def search_rows(schema: pa.Schema) -> int:
 
 def bands(names: Sequence[str]) -> list[tuple[str, ...]]:
     """Columns in groups that are decoded together. In Parquet each takes a few MB, however read."""
-    count = -(-len(names) // _BAND)
+    count = -(-len(names) // BAND)
     ends = [len(names) * n // count for n in range(count + 1)]
     return [tuple(names[start:stop]) for start, stop in pairwise(ends)]
 

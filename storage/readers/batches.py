@@ -76,8 +76,10 @@ class _Matrix:
 
 
 def _copy(block: np.ndarray, target: np.ndarray) -> None:
-    by_column = block.shape[1] == 1 or block.strides[0] == block.itemsize
-    step = len(block) if by_column else max(_SLAB_VALUES // block.shape[1], 256)
+    if block.shape[1] == 1 or block.strides[0] == block.itemsize:
+        target[...] = block
+        return
+    step = max(_SLAB_VALUES // block.shape[1], 256)
     for start in range(0, len(block), step):
         target[start : start + step] = block[start : start + step]
 

@@ -114,6 +114,8 @@ def numbers_of(records: pa.Table, names: Sequence[str]) -> np.ndarray:
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """One file's records in the schema of the whole source; a column it lacks is null."""
+    if table.schema.equals(schema, check_metadata=True):
+        return table
     if table.schema.equals(schema):
         return pa.Table.from_arrays(table.columns, schema=schema)
     present = dict(zip(table.column_names, table.columns, strict=True))
@@ -141,6 +143,8 @@ def cast(column: Any, kind: pa.DataType) -> Any:
 
 def without_unused_categories(table: pa.Table) -> pa.Table:
     """A few rows, without the long lists of categories that they would drag into a run."""
+    if table.get_total_buffer_size() <= _CATEGORY_BYTES:
+        return table
     for index, field in enumerate(table.schema):
         if pa.types.is_dictionary(field.type) and table[index].nbytes > _CATEGORY_BYTES:
             import pyarrow.compute as pc

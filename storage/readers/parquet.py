@@ -16,7 +16,7 @@ from outsift.storage.readers.convert import conform, one_text, to_arrow, to_nump
 from outsift.storage.readers.decoding import Decoding
 from outsift.storage.readers.listing import InputFile
 from outsift.storage.readers.row_groups import open_parquet
-from outsift.storage.readers.schemas import Filled, mark_sparse, plain_type, settle
+from outsift.storage.readers.schemas import Filled, mark_sparse, plain_schema, settle
 from outsift.storage.readers.typed_piece import TypedPiece, held_in
 
 _INT96_SAMPLE = 1 << 20
@@ -43,7 +43,7 @@ class ParquetPiece(TypedPiece):
             wanted.advance(self.rows)
             return
         with open_parquet(self.path, self.int96_unit, len(schema)) as file:
-            stored = pa.schema(field.with_type(plain_type(field.type)) for field in file.schema)
+            stored = schema if file.schema.equals(schema) else plain_schema(file.schema)
             for group, rows in self.groups.items():
                 if len(positions := wanted.advance(rows)):
                     for table in file.take(group, stored, positions):

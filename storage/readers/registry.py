@@ -123,7 +123,7 @@ def identify(path: str, suffix: str, head: Callable[[], bytes]) -> Format:
     if found is None:
         start = head()
         found = next((kind for kind in known if start.startswith(kind.magic)), CSV)
-    if found in NOT_READ:
+    if not found.reader:
         raise InputError(
             f"Cannot read {path}: it is {found.name}. Save it in one of the formats that outsift "
             f"reads: {', '.join(kind.name for kind in READ)}."

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from outsift.storage.fs import is_local, open_file
-from outsift.storage.readers.base import Wanted, bands
+from outsift.storage.readers.base import BAND, Wanted, bands
 from outsift.storage.readers.batches import BATCH_BYTES, DECODED_BYTES
 from outsift.storage.readers.convert import conform
 
@@ -45,7 +45,8 @@ class ParquetFile:
                 for band in bands(names)
             ]
             for batches in zip(*streams, strict=True):
-                yield pa.table([c for batch in batches for c in batch.columns], list(names))
+                schema = pa.schema(field for batch in batches for field in batch.schema)
+                yield pa.Table.from_arrays([c for b in batches for c in b.columns], schema=schema)
 
     def take(self, group: int, schema: pa.Schema, positions: np.ndarray) -> Iterator[pa.Table]:
         """Some rows of a row group. A wide one is read band by band, for as many rows as fit."""
@@ -73,22 +74,25 @@ class ParquetFile:
     def _decode(self, group: int, names: Sequence[str], rows: int) -> Iterator[pa.Table]:
         for batch in self._file.iter_batches(rows, [group], list(names), use_threads=False):
             # Asked for 'a.b', Arrow also gives the field b of a struct named a.
-            yield pa.Table.from_batches([batch]).select(names)
+            table = pa.Table.from_batches([batch])
+            yield table if table.num_columns == len(names) else table.select(names)
 
     def _picked(self, group: int, schema: pa.Schema, positions: np.ndarray) -> Iterator[pa.Table]:
         wanted, tables = Wanted(positions), self.read(group, schema.names, positions[-1] + 1)
         while wanted:
-            yield wanted.pick(conform(next(tables), schema))
+            table = next(tables)
+            yield wanted.pick(table if table.schema.equals(schema) else conform(table, schema))
 
     def _fit_together(self, group: int, names: Sequence[str]) -> bool:
-        if not names or len(bands(names)) == 1:
+        if len(names) <= BAND:
             return True
         sizes = (2 * chunk.total_uncompressed_size for chunk in self.chunks(group, names))
         return sum(min(size, _COLUMN_BYTES) for size in sizes) < _OPEN_COLUMNS_BYTES
 
     def _batch_rows(self, group: int, names: Sequence[str]) -> int:
-        fixed = all(pa.types.is_primitive(self.schema.field(name).type) for name in names)
-        if fixed:  # Many columns get longer batches, or the cost of each call would dominate.
+        kinds = (self.schema.field(name).type for name in names)
+        if all(map(pa.types.is_primitive, kinds)):
+            # Many columns get longer batches, or the cost of each call would dominate.
             return max(DECODED_BYTES // (8 * max(len(names), 1)), 4096)
         rows = int(BATCH_BYTES / 2 / self._row_bytes(group, names))
         return min(max(rows, _FEWEST_ROWS), _TEXT_ROWS)

@@ -32,7 +32,7 @@ def settle(files: Mapping[str, pa.Schema], cells: Cells) -> Layout:
     for path, schema in files.items():
         first = first if first and schema.equals(files[first]) else path
         alike.setdefault(first, []).append(path)
-    plain = {path: _plain_schema(files[path], len(files) > 1) for path in alike}
+    plain = {path: plain_schema(files[path], len(files) > 1) for path in alike}
     schema, columns = merge_schemas(plain)
     fields, lengths = [], {}
     for field, column in zip(schema, columns, strict=True):
@@ -46,6 +46,8 @@ def settle(files: Mapping[str, pa.Schema], cells: Cells) -> Layout:
         first_cells = _first_cells(field, paths, cells)
         if vectors.holds_numbers(field.type) and (length := _length(field.type, first_cells)):
             column.reason, column.scorable, lengths[field.name] = vectors.REASON, True, length
+        if _is_period(field):
+            column.reason, column.scorable = "periods", False
         column.reason = column.reason or _label_reason(field, first_cells)
         fields.append(field)
     leading = next(iter(files.values()))
@@ -84,16 +86,22 @@ def _having(files: Mapping[str, pa.Schema], paths: Mapping[str, object], name: s
     return [path for path in paths if files[path].get_field_index(name) >= 0]
 
 
+def _is_period(field: pa.Field) -> bool:
+    """pandas' periods look like whole numbers to a process that has not loaded pandas."""
+    stored = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
+    return getattr(field.type, "extension_name", stored) == "pandas.period"
+
+
 def _pandas_index(schema: pa.Schema) -> list[str]:
     entries = (schema.pandas_metadata or {}).get("index_columns", [])
     return [entry for entry in entries if isinstance(entry, str)]
 
 
-def _plain_schema(schema: pa.Schema, several: bool) -> pa.Schema:
-    return pa.schema([field.with_type(plain_type(field.type, several)) for field in schema])
+def plain_schema(schema: pa.Schema, several: bool = False) -> pa.Schema:
+    return pa.schema([field.with_type(_plain_type(field.type, several)) for field in schema])
 
 
-def plain_type(kind: pa.DataType, several: bool = False) -> pa.DataType:
+def _plain_type(kind: pa.DataType, several: bool = False) -> pa.DataType:
     """The same values in a layout whose rows Arrow can select, which views and runs are not.
 
     `several` files may have more categories between them than one file's codes can count.
@@ -101,18 +109,18 @@ def plain_type(kind: pa.DataType, several: bool = False) -> pa.DataType:
     types = pa.types
 
     def plain(field: pa.Field) -> pa.Field:
-        return field.with_type(plain_type(field.type, several))
+        return field.with_type(_plain_type(field.type, several))
 
     if types.is_string_view(kind):
         return pa.large_string()
     if types.is_binary_view(kind):
         return pa.large_binary()
     if types.is_run_end_encoded(kind):
-        return plain_type(kind.value_type, several)
+        return _plain_type(kind.value_type, several)
     if types.is_dictionary(kind):
         narrow = several and kind.index_type.bit_width < 32
         codes = pa.int32() if narrow else kind.index_type
-        return pa.dictionary(codes, plain_type(kind.value_type), kind.ordered)
+        return pa.dictionary(codes, _plain_type(kind.value_type), kind.ordered)
     if types.is_struct(kind):
         return pa.struct(map(plain, kind))
     if types.is_map(kind):
@@ -146,7 +154,7 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _fits(path: str, name: str, kind: pa.DataType, merged: pa.DataType, cells: Cells) -> bool:
-    if plain_type(kind, True) == merged or pa.types.is_null(kind) or _widens(kind, merged):
+    if _plain_type(kind, True) == merged or pa.types.is_null(kind) or _widens(kind, merged):
         return True
     with reading(path):
         for batch in cells(path, name):

@@ -52,7 +52,7 @@ def test_pandas_types_that_arrow_lacks_are_carried(tmp_path):
     frame = pd.DataFrame({"x": [1.0, 3], "bin": pd.cut([1, 3], [0, 2, 4]), "z": [1j, 2j]})
     frame["day"] = pd.period_range("2020", periods=2, freq="D")
     source = opened(*spool(frame, tmp_path))
-    assert source.columns == ["x"]
+    assert (source.columns, source.ignored["day"]) == (["x"], "periods")
     assert check_reads_agree(source)["bin"].to_pylist() == ["(0, 2]", "(2, 4]"]
 
 
