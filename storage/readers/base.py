@@ -173,9 +173,10 @@ class Part:
             raise InputError(f"{self.paths[-1]} changed while it was being read.")
 
     def _read(self, read: Callable[[Piece], Iterable[Any]]) -> Iterator[Any]:
-        for piece in self.pieces:
-            with rewording([piece.path]), reading(piece.path):
-                yield from read(piece)
+        with rewording(self.paths):
+            for piece in self.pieces:
+                with reading(piece.path):
+                    yield from read(piece)
 
 
 def group_by_rows(sizes: Sequence[int], rows: int) -> Iterator[slice]:

@@ -103,6 +103,12 @@ def tables(
     held: list[pa.Table] = []
     rows, used = 0, 0.0
     for table in decoded:
+        # This bound is much quicker to find than the exact size, and most small tables pass it.
+        at_most = table.get_total_buffer_size()
+        if 0 < len(table) < size - rows and used + at_most < most_bytes:
+            held.append(table)
+            rows, used = rows + len(table), used + at_most
+            continue
         row_bytes = max(table.nbytes, 1) / max(len(table), 1)
         while len(table):
             count = int(min(size - rows, len(table), (most_bytes - used) / row_bytes + 1))

@@ -7,25 +7,26 @@ import numpy as np
 import pyarrow as pa
 
 _ARROW_UNITS = ("s", "ms", "us", "ns")
+_NUMBERS = ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
+_DTYPES = {pa.from_numpy_dtype(np.dtype(name)).id: name for name in _NUMBERS}
 _CATEGORY_BYTES = 1 << 16
 
 
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """A scorable column as numbers, with NaN for null. Dates and times count in seconds."""
     column = one_chunk(column)
-    if pa.types.is_dictionary(column.type) or pa.types.is_run_end_encoded(column.type):
-        column = cast(column, column.type.value_type)
     kind = column.type
-    if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_temporal(kind)):
-        column, kind = column.cast(pa.float64(), safe=False), pa.float64()
-    letter = "f" if pa.types.is_floating(kind) else "u" if str(kind).startswith("uint") else "i"
-    dtype = np.dtype(f"{letter}{kind.byte_width}")
+    if (dtype := _DTYPES.get(kind.id)) is None:
+        if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
+            return to_numpy(cast(column, kind.value_type))
+        if not pa.types.is_temporal(kind):
+            return to_numpy(column.cast(pa.float64(), safe=False))
     if len(column) == 0:
         return np.empty(0, dtype)
     validity, data = column.buffers()
     rows = slice(column.offset, column.offset + len(column))
-    values = np.frombuffer(data, dtype, rows.stop)[rows]
-    if pa.types.is_temporal(kind):
+    values = np.frombuffer(data, dtype or f"i{kind.byte_width}", rows.stop)[rows]
+    if dtype is None:
         values = _seconds(values, kind)
     if not column.null_count:
         return values

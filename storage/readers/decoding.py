@@ -11,6 +11,8 @@ from outsift.storage.options import ReadOptions
 from outsift.storage.readers import vectors
 from outsift.storage.readers.convert import to_numpy
 
+_TEXT = (pa.string().id, pa.large_string().id)
+
 
 @dataclass(frozen=True)
 class Decoding:
@@ -34,7 +36,7 @@ class Decoding:
         ]
 
     def column(self, cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
-        if pa.types.is_large_string(cells.type) or pa.types.is_string(cells.type):
+        if cells.type.id in _TEXT:
             return self.masked(np.array([self._parse(text) for text in cells.to_pylist()], float))
         return self.masked(to_numpy(cells))
 

@@ -22,8 +22,8 @@ def reworded(text: str, paths: Sequence[str]) -> str:
     if not (paths and is_spooled(paths[0])):
         return text
     text = text.replace(f"{paths[0]} (and the other files)", "the table")
-    for number, path in enumerate(paths):
-        text = text.replace(path, f"part {number} of the table" if paths[1:] else "the table")
+    for path in paths:
+        text = text.replace(path, "a part of the table" if paths[1:] else "the table")
     return text[:1].upper() + text[1:]
 
 

@@ -53,6 +53,8 @@ def stored(names: Sequence[str], known: Container[str]) -> list[tuple[str, list[
         element = None if name in known else _ELEMENT.fullmatch(name)
         return element[1] if element and element[1] in known else name
 
+    if all(name in known for name in names):
+        return [(name, [name]) for name in names]
     return [(column, list(own)) for column, own in groupby(names, holder)]
 
 
