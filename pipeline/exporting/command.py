@@ -1,17 +1,14 @@
 """Whether an export goes to one file or to a folder."""
 
 import os
-from typing import TYPE_CHECKING
 
 from outsift.exporting.exported import Exported
 from outsift.exporting.options import ExportOptions
 from outsift.storage import fs
-
-if TYPE_CHECKING:
-    from outsift.stored import StoredRun
+from outsift.stored import StoredRun
 
 
-def export(run: "StoredRun", location: str | os.PathLike[str], options: ExportOptions) -> Exported:
+def export(run: StoredRun, location: str | os.PathLike[str], options: ExportOptions) -> Exported:
     # Only a folder needs Dask, which is slow to import.
     if _is_folder(location := os.fspath(location)):
         from outsift.exporting.folder import export_folder

@@ -1,14 +1,12 @@
 """What an export did."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from outsift.exporting.options import ExportOptions
 from outsift.results.wording import counted, plain
-
-if TYPE_CHECKING:
-    from outsift.exporting.options import ExportOptions
-    from outsift.storage.writers.table import Written
-    from outsift.stored import StoredRun
+from outsift.storage.writers.table import Written
+from outsift.stored import StoredRun
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class Exported:
 
     @classmethod
     def of(
-        cls, run: "StoredRun", path: str, written: "Written", options: "ExportOptions", **more: Any
+        cls, run: StoredRun, path: str, written: Written, options: ExportOptions, **more: Any
     ) -> "Exported":
         counts = run.manifest.counts
         # A grid has every cell, whichever rows were asked for.

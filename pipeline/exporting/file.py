@@ -1,7 +1,5 @@
 """An export to one file, whose name sets its format. It is written by the calling process."""
 
-from typing import TYPE_CHECKING
-
 from outsift.exporting.exported import Exported
 from outsift.exporting.jobs import (
     ArrowJob,
@@ -25,12 +23,10 @@ from outsift.storage.errors import InputError
 from outsift.storage.output import Output
 from outsift.storage.readers import registry
 from outsift.storage.writers.npy import Form
-
-if TYPE_CHECKING:
-    from outsift.stored import StoredRun
+from outsift.stored import StoredRun
 
 
-def export_file(run: "StoredRun", location: str, options: ExportOptions) -> Exported:
+def export_file(run: StoredRun, location: str, options: ExportOptions) -> Exported:
     output = destination.output(run, location, options.overwrite)
     kind = _format_of(output.path)
     notes: tuple[str, ...] = ()
@@ -60,7 +56,7 @@ def _format_of(path: str) -> registry.Format:
 
 
 def _table_job(
-    run: "StoredRun", output: Output, kind: registry.Format, options: ExportOptions
+    run: StoredRun, output: Output, kind: registry.Format, options: ExportOptions
 ) -> Job:
     rows: Rows
     if options.rows == "outliers":
@@ -75,15 +71,13 @@ def _table_job(
     return CsvJob(output, rows) if kind == registry.CSV else ParquetJob(output, rows)
 
 
-def _grid_job(
-    run: "StoredRun", output: Output, kind: registry.Format, options: ExportOptions
-) -> Job:
+def _grid_job(run: StoredRun, output: Output, kind: registry.Format, options: ExportOptions) -> Job:
     origin = Origin(run)
     grid, zarr_copy = origin.source.grid(), kind == origin.source.format == registry.ZARR
     return grid_job(output, origin.whole(), grid, options.rows, zarr_copy)
 
 
-def _one_file_of(run: "StoredRun", kind: registry.Format, output: Output) -> Origin:
+def _one_file_of(run: StoredRun, kind: registry.Format, output: Output) -> Origin:
     """The run's input, for a format that is written as a copy of one input file."""
     origin = Origin(run)
     if origin.source.format != kind:
@@ -100,7 +94,7 @@ def _one_file_of(run: "StoredRun", kind: registry.Format, output: Output) -> Ori
 
 
 def _points_job(
-    run: "StoredRun", output: Output, options: ExportOptions
+    run: StoredRun, output: Output, options: ExportOptions
 ) -> tuple[Job, tuple[str, ...]]:
     origin = _one_file_of(run, registry.LAS, output)
     tiles, compressed = Tiles(origin.source.paths, options), suffixes(output.path)[0] == ".laz"

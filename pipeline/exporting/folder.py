@@ -1,7 +1,6 @@
 """An export to a folder: one file for each input file, under its name and in its format."""
 
 import os
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from outsift.exporting.exported import Exported
@@ -22,16 +21,15 @@ from outsift.exporting.origin import Origin, was_in_memory
 from outsift.exporting.point_clouds import Tiles, require_no_class
 from outsift.exporting.tasks import write_all
 from outsift.results import destination
+from outsift.results.explained import explained
 from outsift.results.export import FileRows, Stretch
 from outsift.storage.output import Output
 from outsift.storage.readers import Source, registry
 from outsift.storage.writers.npy import Form
-
-if TYPE_CHECKING:
-    from outsift.stored import StoredRun
+from outsift.stored import StoredRun
 
 
-def export_folder(run: "StoredRun", location: str, options: ExportOptions) -> Exported:
+def export_folder(run: StoredRun, location: str, options: ExportOptions) -> Exported:
     origin = Origin(run)
     source, names, stretches = origin.source, origin.names, origin.each_file()
     if was_in_memory(run):  # The run's copies are named by their content.
@@ -52,6 +50,8 @@ def export_folder(run: "StoredRun", location: str, options: ExportOptions) -> Ex
         return _table_job(outputs[n], names[n], stretches[n], source, options.rows)
 
     jobs, rows = list(map(job, range(len(names)))), [s.stop - s.start for s in stretches]
+    if options.rows != "inliers" and isinstance(jobs[0], ParquetJob | CsvJob | ArrowJob | NpyJob):
+        explained(run, 0, 0)  # What all reasons share is worked out once, not in every task.
     written = write_all(run, source, jobs, rows, options.work)
     notes = tiles.notes if tiles else ()
     return Exported.of(run, location, written, options, files=len(jobs), notes=notes)

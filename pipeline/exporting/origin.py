@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from outsift.results.export import FileRows, Stretch, changed
 from outsift.storage.errors import InputError
@@ -12,15 +12,13 @@ from outsift.storage.readers.listing import list_files
 from outsift.storage.readers.naming import relative_names
 from outsift.storage.readers.spooled import is_spooled
 from outsift.storage.run.origin import current_inputs
-
-if TYPE_CHECKING:
-    from outsift.stored import StoredRun
+from outsift.stored import StoredRun
 
 
 class Origin:
     """Raises InputError unless the input is as it was when the run was made."""
 
-    def __init__(self, run: "StoredRun") -> None:
+    def __init__(self, run: StoredRun) -> None:
         try:
             inputs = current_inputs(run.store.url, run.summary)
         except InputError as error:
@@ -62,16 +60,16 @@ class Origin:
         ]
 
 
-def was_in_memory(run: "StoredRun") -> bool:
+def was_in_memory(run: StoredRun) -> bool:
     """Whether the input's files are the run's own copy of a table."""
     return is_spooled(run.manifest.inputs[0])
 
 
-def has_several_files(run: "StoredRun") -> bool:
+def has_several_files(run: StoredRun) -> bool:
     return run.manifest.files > 1 and not was_in_memory(run)
 
 
-def file_rows(run: "StoredRun") -> FileRows | None:
+def file_rows(run: StoredRun) -> FileRows | None:
     """Which rows came from which file; None if there is no need or no way to say."""
     if not has_several_files(run):
         return None
@@ -84,7 +82,7 @@ def file_rows(run: "StoredRun") -> FileRows | None:
     return FileRows(origin.names, [stretch.start for stretch in origin.each_file()])
 
 
-def _read_options(run: "StoredRun") -> ReadOptions:
+def _read_options(run: StoredRun) -> ReadOptions:
     settings = run.manifest.settings
     given = {f.name: settings[f.name] for f in fields(ReadOptions) if f.name in settings}
     options: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}

@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 from outsift.engine.execution import executor_for
 from outsift.engine.options import RunOptions
@@ -16,20 +16,18 @@ from outsift.storage.errors import InputError
 from outsift.storage.readers import Source
 from outsift.storage.readers.base import group_by_rows
 from outsift.storage.writers.table import Written
-
-if TYPE_CHECKING:
-    from outsift.stored import StoredRun
+from outsift.stored import StoredRun
 
 _STAGE = "export"
 _SILENT_SECONDS = 2.0
 
 
 def write_all(
-    run: "StoredRun", source: Source, jobs: Sequence[Job], rows: Sequence[int], options: RunOptions
+    run: StoredRun, source: Source, jobs: Sequence[Job], rows: Sequence[int], options: RunOptions
 ) -> Written:
     """Do the jobs, whose input files have these numbers of rows, and return their totals."""
     # A task opens the run itself, since a large run's manifest is too much to send with each.
-    task = partial(_write, partial(type(run), run.store.url), run.manifest.result)
+    task = partial(_write, run.store.url, run.manifest.result, run.memo)
     total, key = Written(), f"{_STAGE}-0{os.urandom(8).hex()}"
     progress = Progress(options.quiet, _SILENT_SECONDS)
     values = sum(rows) * len(source.columns)
@@ -56,8 +54,9 @@ def write_all(
     return total
 
 
-def _write(open_run: Callable[[], "StoredRun"], result: str, jobs: Sequence[Job]) -> Written:
-    run, total = open_run(), Written()
+def _write(url: str, result: str, memo: dict[str, Any], jobs: Sequence[Job]) -> Written:
+    run, total = StoredRun(url), Written()
+    run.memo = dict(memo)
     if run.manifest.result != result:
         raise InputError(f"The run at {run.store.url} was replaced during the export.")
     results = ResultColumns(run)

@@ -1,20 +1,19 @@
 """A run's results as columns of the caller's own frame. Rows are matched by position."""
 
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from outsift.results.columns import ResultColumns, extended, renamed
+from outsift.results.explained import explained
 from outsift.storage.errors import InputError
 from outsift.storage.readers.memory import is_grid
-
-if TYPE_CHECKING:
-    from outsift.stored import StoredRun
+from outsift.stored import StoredRun
 
 
-def attach(run: "StoredRun", frame: Any) -> Any:
+def attach(run: StoredRun, frame: Any) -> Any:
     if is_grid(frame):
         return _xarray(ResultColumns(run), frame)
     # By name, so that no library is imported just to find that the frame is not one of its own.
@@ -54,6 +53,7 @@ def _dask(results: ResultColumns, frame: Any) -> Any:
     partitions = frame.to_delayed(optimize_graph=False)
     lengths = dask.compute(*map(dask.delayed(len), partitions))
     _require_rows(results, sum(lengths))
+    explained(results.run, 0, 0)  # What all reasons share is worked out once, not in every task.
     shared = dask.delayed(ResultColumns)(results.run)
     with_results = [
         dask.delayed(_pandas_rows)(shared, partition, start)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from outsift.results.columns import ResultColumns, booleans, extended, texts
+from outsift.results.columns import ResultColumns, booleans, extended
+from outsift.results.explained import texts
 from outsift.results.originals import stored_values
 from outsift.storage.errors import InputError
 from outsift.storage.readers.base import Part, Piece
@@ -74,7 +75,7 @@ def input_rows(results: ResultColumns, stretch: Stretch, inliers: bool) -> Itera
         stop = start + len(table)
         if stop > stretch.stop:
             raise changed("The run's input has more rows than it had.")
-        added = results.table(np.arange(start, stop), explained=not inliers)
+        added = results.table(np.arange(start, stop), with_reasons=not inliers)
         if stretch.names:
             added = added.append_column("file", pa.repeat(names[file], len(table)))
         table = extended(table, added)

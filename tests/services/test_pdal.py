@@ -9,7 +9,7 @@ import laspy
 import numpy as np
 import pyarrow as pa
 import pytest
-from point_clouds import cloud
+from point_clouds import assert_only_classes_differ, cloud
 
 import outsift
 
@@ -44,13 +44,16 @@ def test_pdal_reads_the_export_of_every_real_file(shared, tmp_path):
     compared = 0
     for path in sorted(shared.glob("lidar/*.la[sz]")):
         run = outsift.detect(path, top=25, method="knn")
+        name = path.name.replace(".copc", "")
+        for rows in ("all", "inliers"):
+            run.export(tmp_path / rows, rows)
+        assert_only_classes_differ(path, tmp_path / "all" / name, np.asarray(run.outlier))
         # PDAL does not read the point formats that have waveforms.
         if laspy.read(path).point_format.has_waveform_packet:
             assert through_pdal([path], tmp_path) is None
             continue
         for rows in ("all", "inliers"):
-            run.export(tmp_path / rows, rows)
-            assert_pdal_reads(tmp_path / rows / path.name.replace(".copc", ""), tmp_path)
+            assert_pdal_reads(tmp_path / rows / name, tmp_path)
         compared += 1
     assert compared >= 10
 

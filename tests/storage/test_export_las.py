@@ -19,8 +19,9 @@ FLAGS = {
 
 
 def copy(path, target, outlier, rows="all"):
-    (piece,) = opened(path).parts(len(outlier))[0].pieces
-    return write_las(Output(str(target)), str(path), [(piece, outlier)], rows, 7)
+    pieces = [piece for part in opened(path).parts(len(outlier)) for piece in part.pieces]
+    flags = np.split(outlier, np.cumsum([piece.rows for piece in pieces[:-1]], dtype=int))
+    return write_las(Output(str(target)), str(path), zip(pieces, flags, strict=True), rows, 7)
 
 
 @pytest.mark.parametrize("flags", FLAGS)
@@ -52,3 +53,12 @@ def test_chunks_of_varying_size_become_even_ones(tmp_path, flags):
     np.testing.assert_array_equal(
         records(tmp_path / "b.laz"), records(tmp_path / "a.laz")[~outlier]
     )
+
+
+def test_every_real_file_byte_for_byte(shared, tmp_path):
+    paths = sorted(shared.glob("lidar/*.la[sz]"))
+    assert paths
+    for path in paths:
+        outlier = np.arange(opened(path).estimated_rows) % 97 == 0
+        copy(path, tmp_path / path.name, outlier)
+        assert_only_classes_differ(path, tmp_path / path.name, outlier)

@@ -56,6 +56,9 @@ def test_a_partitioned_table_stays_one(run, tmp_path, rows):
         assert "year" not in table.column_names
     whole = pq.read_table(tmp_path / "out")
     assert whole.select(TABLE.column_names).equals(TABLE.take(expected))
+    if rows != "inliers":
+        reasons = run.outliers().set_index("outsift_row")["outsift_reason"]
+        assert whole["outsift_reason"].to_pylist() == list(map(reasons.get, expected))
     assert whole["year"].to_pylist() == [2025 + (row >= 700) for row in expected]
     np.testing.assert_array_equal(whole["outsift_score"], np.asarray(run.score)[expected])
 

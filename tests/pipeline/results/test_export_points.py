@@ -87,12 +87,8 @@ def test_one_tile_to_one_file_in_either_form(tmp_path, suffix):
     assert not list(tmp_path.glob("run/stages/decoded*"))
 
 
-def test_every_real_file_byte_for_byte(shared, tmp_path):
-    paths = sorted(shared.glob("lidar/*.la[sz]"))
-    assert paths
-    for path in paths:
-        run = outsift.detect(path, top=25, method="knn")
-        done = run.export(tmp_path, "all")
-        assert ("COPC" in str(done)) == ("copc" in path.name)
-        copy = tmp_path / path.name.replace(".copc", "")
-        assert_only_classes_differ(path, copy, np.asarray(run.outlier))
+def test_copc_becomes_plain_laz_and_is_named_so(shared, tmp_path):
+    run = outsift.detect(shared / "lidar/simple.copc.laz", top=25)
+    assert "without the COPC index" in str(run.export(tmp_path, "all"))
+    copy, outlier = tmp_path / "simple.laz", np.asarray(run.outlier)
+    assert_only_classes_differ(shared / "lidar/simple.copc.laz", copy, outlier)

@@ -14,6 +14,7 @@ import outsift
 from outsift.cli import commands
 
 ADDED = ["outsift_row", "outsift_score", "outsift_outlier", "outsift_status"]
+WHY = ["outsift_reason", "outsift_finding"]
 
 
 @pytest.fixture
@@ -41,7 +42,11 @@ def test_rows_come_in_input_order_with_their_values_and_results(run, table, tmp_
     written = pq.read_table(tmp_path / "out.parquet")
 
     assert (done.rows, done.skipped) == (len(wanted), 0 if rows == "outliers" else 2)
-    assert written.column_names == [*table.column_names, *ADDED, "outsift_file"]
+    why = [] if rows == "inliers" else WHY
+    assert written.column_names == [*table.column_names, *ADDED, *why, "outsift_file"]
+    listed = run.outliers().set_index("outsift_row")
+    for name in why:
+        assert written[name].to_pylist() == [listed[name].get(row) for row in wanted]
     assert written["outsift_file"].to_pylist() == [
         "ab"[int(n >= 1100)] + ".parquet" for n in wanted
     ]
@@ -67,13 +72,13 @@ def test_an_export_fed_back_in_keeps_its_own_results(run, tmp_path):
     run.export(tmp_path / "once.parquet", "inliers")
     outsift.detect(tmp_path / "once.parquet").export(tmp_path / "twice.parquet", "all")
     once, twice = (pq.read_table(tmp_path / f"{name}.parquet") for name in ("once", "twice"))
-    assert twice.column_names == once.column_names + [f"{name}_2" for name in ADDED]
+    assert twice.column_names == once.column_names + [f"{name}_2" for name in ADDED + WHY]
     assert twice.select(ADDED).equals(once.select(ADDED))
 
 
 def test_no_outliers_gives_the_header_alone(tmp_path):
     outsift.detect(pa.table({"x": np.ones(50)})).export(tmp_path / "out.csv")
-    assert (tmp_path / "out.csv").read_text().split() == [",".join(["x", *ADDED])]
+    assert (tmp_path / "out.csv").read_text().split() == [",".join(["x", *ADDED, *WHY])]
 
 
 def test_new_rows_are_exported_from_their_own_input(run, tmp_path):
