@@ -1,0 +1,102 @@
+"""`multiscale` for point clouds: noise is what lies off the scanned surface.
+
+One point in ten stands for the cloud. Each of those that is on the surface (see `pieces`) has a
+*reach*, in proportion to the spacing around it. A point is noise if
+
+- it is isolated: its neighbours are about as far away as the surface there reaches, or farther; or
+- it floats: it is out of the surface's reach, and far from it for how close its neighbours are.
+
+Its score is that distance over its limit. Points of a wire, a roof or water can be either, and are
+spared because they lie flat with their neighbours.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from outsift.workers.methods.base import Method, Sample, Searched, Shelter
+from outsift.workers.methods.multiscale import pieces
+from outsift.workers.methods.multiscale.balls import Balls, narrow
+from outsift.workers.methods.multiscale.flatness import lie_flat
+from outsift.workers.methods.verdicts import locate
+from outsift.workers.options import USUAL_K
+
+# A fixed rate makes a piece of the same size in a survey as in one of its tiles.
+_RATE, _FEWEST_SAMPLED = 0.1, 64
+_REACH, _ISOLATED = 1.75, 1.5  # spacings
+# A floating point is this many times as far from the surface as from its neighbours. Otherwise
+# it may be on a part of the surface that the sample happened to miss.
+_APART = 3.0
+_TWIG = 0.25  # of the surface's height. Vegetation is full of smaller gaps.
+_SPARSEST_FLAT = 2.0  # times the limit of isolation. A flat layer that is sparser still is haze.
+_FEWEST_FLAT = 6  # neighbours. Fewer lie in a plane by chance.
+
+
+class Surface(Method):
+    def learn(self, sample: Sample) -> None:
+        wanted = max(round(_RATE * sample.total), _FEWEST_SAMPLED)
+        points = pieces.thinned(narrow(sample.points), wanted)
+        cells, spacing, height = pieces.survey(points)
+        # More neighbours lie farther away. Another rate changes the spacing, but not `near`.
+        for_k = max(self.k / USUAL_K, 1) ** (1 / 2)
+        for_rate = (len(points) / sample.total / _RATE) ** (1 / 3)
+        self.state.update(
+            Balls.around(cells, _REACH * spacing)._asdict(),
+            height=height.astype(np.float32),
+            isolated=np.array(_ISOLATED / _REACH * for_k * for_rate),  # in reaches
+        )
+
+    def threshold(self, wanted: float | None) -> float:
+        return 1.0 if wanted is None else min(wanted, 1.0)
+
+    def far(self, points: np.ndarray) -> np.ndarray:
+        """(n, 2): how many reaches away the surface is, and the limit of `near`."""
+        _, away, widest = self._balls.nearest(points)
+        return np.c_[away, widest * self.state["isolated"]]
+
+    def raw_score(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
+        """It takes every point that is out of reach to float. `judge` has the other conditions."""
+        return np.maximum(far[:, 0], near / far[:, 1])
+
+    def shelter(self, centres: np.ndarray, spreads: np.ndarray, level: float) -> Shelter:
+        ball = self._balls.nearest(centres, spreads).ball
+        reach = self._balls.radii[ball].astype(np.float64)
+        return Shelter.anywhere(centres, 0.0)._replace(
+            radius=reach * self.state["isolated"] * level * (1 - 1e-9),
+            anchors=self._balls.centres.T[ball, None].astype(np.float64),
+            reach=(reach * min(level, 1) - self._balls.error(ball))[:, None],
+        )
+
+    def expand(self, found: Searched, threshold: float) -> np.ndarray:
+        """Only for the neighbours' positions."""
+        return np.repeat(self._may_be_spared(*self._measures(found))[:, None], self.k, axis=1)
+
+    def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
+        measures = self._measures(candidates)
+        score, doubtful = np.maximum(*measures), self._may_be_spared(*measures)
+        nearby = around.points[locate(around.rows, candidates.neighbours[doubtful])[0]]
+        flagged = score > 1
+        flagged[doubtful] = ~lie_flat(candidates.points[doubtful], nearby)
+        return np.where(flagged, score, np.minimum(self.weigh(candidates), 1)), flagged
+
+    def clumped(self, candidates: Searched) -> np.ndarray:
+        isolation, floating = self._measures(candidates)
+        return floating > isolation
+
+    @cached_property
+    def _balls(self) -> Balls:
+        return Balls(*(np.require(self.state[name], None, ["C", "W"]) for name in Balls._fields))
+
+    def _measures(self, found: Searched) -> tuple[np.ndarray, np.ndarray]:
+        """How isolated each point is, and how far it floats. Each is 1 at its limit."""
+        near, (ball, away, widest) = self.near(found.distances), self._balls.nearest(found.points)
+        reach = self._balls.radii[ball]
+        limit = np.max([reach, _APART * near, _TWIG * self.state["height"][ball]], axis=0)
+        return near / (widest * self.state["isolated"]), away * (reach / limit)
+
+    def _may_be_spared(self, isolation: np.ndarray, floating: np.ndarray) -> np.ndarray:
+        noise = np.maximum(isolation, floating) > 1
+        return noise & (isolation <= _SPARSEST_FLAT) & (self.k >= _FEWEST_FLAT)
+
+
+METHOD = Surface
