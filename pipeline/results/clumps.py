@@ -1,7 +1,8 @@
 """Which flagged rows belong to the same remote clump.
 
-A clump is a box in the columns that its rows are blamed for, so it needs no neighbour search and
-any row can be placed by its own values.
+A clump's rows are off in the same column and direction, and no wide gap parts them in any column
+that they are blamed for. The clumps are found in a sample of the rows that the method called
+clumped, and kept as boxes, so that any row can be placed by its own values.
 """
 
 from typing import NamedTuple
@@ -13,33 +14,40 @@ from outsift.results.flagged import Arrays
 from outsift.stored import StoredRun
 from outsift.workers.prepare.kinds import Kind
 
-# The clumps are drawn around a sample of their rows. Rows of any further ones count as single.
-MOST_CLUMPS = 100
-_SAMPLED_VALUES = 20_000
+MOST_CLUMPS = 100  # The rows of any further ones count as single rows.
+_SAMPLED_VALUES = 15_000
+_WIDE_GAP = 0.25  # of the way from the rows' values to the expected ones
 
 
 class Clump(NamedTuple):
     row: int  # the row that it is named after
     segment: int
-    column: int  # the one most to blame
+    column: int  # the one to blame; -1 in a point cloud
     above: bool  # whether that column is higher than expected
     columns: np.ndarray
     low: np.ndarray  # the box's corners, in those columns
     high: np.ndarray
 
     def holds(self, evidence: Arrays) -> np.ndarray:
-        """The places of the rows that lie in the box."""
-        first = evidence["numbers"][:, self.columns[0]]
+        """The places of its rows."""
+        numbers = evidence["numbers"]
+        first = numbers[:, self.columns[0]]
         places = np.flatnonzero((first >= self.low[0]) & (first <= self.high[0]))
-        values = evidence["numbers"][places[:, None], self.columns]
-        inside = ~((values < self.low) | (values > self.high)).any(axis=1)
-        searched = evidence["kind"][places] <= Kind.CLUMP
-        return places[inside & searched & (evidence["segment"][places] == self.segment)]
+        kinds, segments = evidence["kind"][places], evidence["segment"][places]
+        places = places[(kinds <= Kind.CLUMP) & (segments == self.segment)]
+        for column, low, high in zip(self.columns[1:], self.low[1:], self.high[1:], strict=True):
+            values = numbers[places, column]
+            places = places[~((values < low) | (values > high))]  # A gap is no reason to leave.
+        if self.column < 0:
+            return places
+        higher = numbers[places, self.column, None] > evidence["usual"][places]
+        alike = (evidence["columns"][places] == self.column) & (higher == self.above)
+        return places[np.nonzero(alike)[0]]
 
 
 def clumps(run: StoredRun) -> list[Clump]:
     if "clumps" not in run.memo:
-        run.memo["clumps"] = _drawn(_sample(run), run.manifest.point_cloud)
+        run.memo["clumps"] = _found(_sample(run), run.manifest.point_cloud)
     return list(run.memo["clumps"])
 
 
@@ -52,7 +60,7 @@ def membership(run: StoredRun, evidence: Arrays) -> tuple[np.ndarray, np.ndarray
 
 
 def _sample(run: StoredRun) -> Arrays:
-    """Rows in clumps. Which ones depends on their row numbers alone, not on how they are stored."""
+    """Clumped rows, drawn by lot. Their numbers alone decide, not how they are stored."""
     most = max(_SAMPLED_VALUES // len(run.manifest.read_columns), 2 * MOST_CLUMPS)
     names = ("rows", "segment", "numbers", "columns", "usual", "kind")
     held = {name: flagged.no_evidence(run)[name] for name in names}
@@ -66,37 +74,49 @@ def _sample(run: StoredRun) -> Arrays:
     return held
 
 
-def _drawn(sample: Arrays, spatial: bool) -> list[Clump]:
-    """Rows that stand out in the most columns lead, since their boxes are the most exact."""
-    named = np.count_nonzero(sample["columns"] >= 0, axis=1)
-    sample = flagged.take(sample, np.argsort(-named, kind="stable"))
+def _found(sample: Arrays, spatial: bool) -> list[Clump]:
+    """Grow a clump from the first row that has none, and repeat. Large clumps tend to come first."""
     found: list[Clump] = []
+    free = np.ones(len(sample["rows"]), bool)
     for _ in range(2 * MOST_CLUMPS):
-        if not len(sample["rows"]) or len(found) == MOST_CLUMPS:
+        if not free.any() or len(found) == MOST_CLUMPS:
             break
-        around = _around_first(sample, spatial)
-        members = np.union1d(around.holds(sample), [0])
-        if len(members) > 1:
-            found.append(_tightened(around, flagged.take(sample, members)))
-        sample = flagged.take(sample, np.delete(np.arange(len(sample["rows"])), members))
+        seed = int(free.argmax())
+        clump = (_around if spatial else _connected)(sample, seed, free)
+        members = clump.holds(sample)
+        if len(members := members[free[members]]) > 1:
+            found.append(clump._replace(row=int(sample["rows"][members].min())))
+        free[members] = free[seed] = False
     return found
 
 
-def _around_first(sample: Arrays, spatial: bool) -> Clump:
-    """The box that reaches from the first row halfway to its expected values."""
-    columns, numbers = sample["columns"][0], sample["numbers"][0]
-    usual, columns = sample["usual"][0, columns >= 0], columns[columns >= 0]
-    column, offsets = int(columns[0]), numbers[columns] / 2 - usual / 2
-    reach = np.abs(offsets)
-    if spatial:  # All axes share one unit, and two clumps at the same height are still two.
-        columns, reach = np.arange(len(numbers)), reach.max()
-    box = numbers[columns] - reach, numbers[columns] + reach
-    return Clump(0, int(sample["segment"][0]), column, bool(offsets[0] > 0), columns, *box)
+def _around(sample: Arrays, seed: int, free: np.ndarray) -> Clump:
+    """In a point cloud: the cube that reaches from a point halfway to where it was expected."""
+    point, column = sample["numbers"][seed], sample["columns"][seed, 0]
+    reach, axes = abs(point[column] - sample["usual"][seed, 0]) / 2, np.arange(len(point))
+    return Clump(0, int(sample["segment"][seed]), -1, False, axes, point - reach, point + reach)
 
 
-def _tightened(clump: Clump, members: Arrays) -> Clump:
-    """The box of the members, with their own width to spare on each side for the clump's rim."""
-    values = members["numbers"][:, clump.columns]
-    low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-    box = np.maximum(low - (high - low), clump.low), np.minimum(high + (high - low), clump.high)
-    return clump._replace(row=int(members["rows"].min()), low=box[0], high=box[1])
+def _connected(sample: Arrays, seed: int, free: np.ndarray) -> Clump:
+    point, lead = sample["numbers"][seed], int(sample["columns"][seed, 0])
+    above, ends = bool(point[lead] > sample["usual"][seed, 0]), np.array([[-np.inf], [np.inf]])
+    clump = Clump(0, int(sample["segment"][seed]), lead, above, np.array([lead]), *ends)
+    places = clump.holds(sample)
+    alike = flagged.take(sample, places[free[places]])
+    offsets = np.abs(flagged.named_values(alike) / 2 - alike["usual"] / 2) * 2 * _WIDE_GAP
+    others = set(alike["columns"].ravel().tolist()) - {lead, -1}
+    columns = np.array([lead, *sorted(others)])
+    gaps = [np.median(offsets[alike["columns"] == column]) for column in columns]
+    runs = [_run(alike["numbers"][:, j], point[j], gap) for j, gap in zip(columns, gaps, strict=True)]
+    low, high = np.transpose(runs)
+    return clump._replace(columns=columns, low=low, high=high)
+
+
+def _run(values: np.ndarray, start: float, gap: float) -> tuple[float, float]:
+    """How far steps of at most `gap` lead from `start` through the values, with one to spare."""
+    if np.isnan(start):
+        return -np.inf, np.inf
+    ordered = np.sort(values[~np.isnan(values)])
+    pieces = np.cumsum(np.append(0, ordered[1:] > ordered[:-1] + gap))
+    own = ordered[pieces == pieces[ordered.searchsorted(start)]]
+    return own[0] - gap, own[-1] + gap

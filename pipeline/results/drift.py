@@ -58,7 +58,7 @@ def sentences(drift: Drift) -> list[str]:
     ]
     lines += [f"More values are missing: {listed(gaps, _MOST_LISTED)}."] if gaps else []
     if cause := drift.cause:
-        lines.append(f"{_name(cause)} explains {percent(round(cause['share'], 2))} of the flags.")
+        lines.append(f"{_name(cause)} explains {cause['share']:.0%} of the flags.")
         if any(s["column"] == cause["column"] and s["outside"] > 0.5 for s in drift.shifted):
             lines[-1] += " If it is meant to move on, repeat the reference run and add "
             lines[-1] += pasteable("--exclude", cause["column"])
@@ -72,8 +72,7 @@ def _name(entry: dict) -> str:
 def _shift_sentence(shift: dict) -> str:
     text = f"{_name(shift)} has shifted: {shift['change']}"
     if shift["outside"] >= _SHIFTS[0]:
-        share = percent(round(shift["outside"], 2))
-        text += f"; {share} of its values lie outside the reference's range"
+        text += f"; {shift['outside']:.0%} of its values lie outside the reference's range"
     return text + "."
 
 

@@ -43,8 +43,9 @@ def headline(run: StoredRun) -> str:
         if why not in _LABELS and name != manifest.settings["id"]
     ]
     read, rows = len(manifest.read_columns), counted(counts.rows - counts.skipped, noun)
-    scope = f"{read:,} of the {read + len(others):,} columns of " if others else ""
-    return f"No outliers in {scope}{rows}{unscored.replace(' not', ' more not')}"
+    scope = f", with {read:,} of their {read + len(others):,} columns scored" if others else ""
+    unscored = f"; {counted(counts.skipped, f'more {noun}')} not scored" if counts.skipped else ""
+    return f"No outliers in {rows}{scope}{unscored}"
 
 
 class Summary:
@@ -72,7 +73,7 @@ class Summary:
         if by := self.suggested_by:
             name = plain(by.column, NAME_WIDTH)
             lines.append(
-                f"{name} explains {percent(round(by.share, 2))} of the variation. To judge each of "
+                f"{name} explains {by.share:.0%} of the variation. To judge each of "
                 f"its values on its own, add {pasteable('--by', by.column)}"
             )
         return lines

@@ -35,6 +35,7 @@ def blame(
     rows: np.ndarray,  # (n, width) with NaN for a gap
     named: np.ndarray,  # (n, MOST_NAMED) out
     expected: np.ndarray,  # (n, MOST_NAMED) out
+    margin: float,
 ) -> None:
     width, count = witnesses.shape
     pulls, distances = np.empty((width, count), np.float32), np.empty(count, np.float32)
@@ -43,7 +44,7 @@ def blame(
     row, past, order = np.empty(width), np.empty(width), np.empty(width, np.int64)
     heard, moves = np.empty((width + 1, panels), np.int64), np.empty((MOST_NAMED, panels))
     for n in range(len(rows)):
-        _place(rows[n], ends, precision, row, past, diagonal)
+        _place(rows[n], ends, precision, row, past, diagonal, margin)
         _measure(row, witnesses, witness_pulls, precision, pulls, distances)
         gaps = 0
         for j in range(width):
@@ -54,7 +55,7 @@ def blame(
         while freed < MOST_NAMED:
             best, after = _best_to_free(distances, pulls, diagonal, past, heard)
             gain = before - after + past[best]
-            if best < 0 or gain <= first * _NAMED_SHARE:
+            if best < 0 or (gain <= first * _NAMED_SHARE and not past[best]):
                 break
             _free(best, gaps + freed, order, precision, swept, diagonal, pulls, distances)
             named[n, freed], past[best], before = best, 0.0, after
@@ -71,13 +72,14 @@ def _place(
     row: np.ndarray,
     past: np.ndarray,
     diagonal: np.ndarray,
+    margin: float,
 ) -> None:
     """Start on a row. A wild value is drawn in, or its rounding would drown the other columns."""
     for j in range(len(row)):
         low, high = ends[0, j], ends[1, j]
         value = values[j] if values[j] == values[j] else low
         row[j] = min(max(value, low - 1), high + 1)
-        past[j] = max(low - value, value - high, 0.0) ** 2
+        past[j] = max(max(low - value, value - high) - margin * (high - low), 0.0) ** 2
         diagonal[j] = precision[j, j] if len(precision) else 1.0
 
 
@@ -112,9 +114,11 @@ def _best_to_free(
     heard: np.ndarray,
 ) -> tuple[int, float]:
     """The column, or -1 if all are free, and the distance to the witnesses that it would leave."""
-    best, least, most = -1, 0.0, -np.inf
+    best, least, most, impossible = -1, 0.0, -np.inf, False
+    for j in range(len(past)):
+        impossible |= past[j] > 0
     for j in range(len(diagonal)):
-        if diagonal[j] > 0:
+        if diagonal[j] > 0 and (past[j] > 0 or not impossible):
             left = _nearest(distances, pulls[j], 1 / diagonal[j], heard[j])
             if past[j] - left > most:
                 best, least, most = j, left, past[j] - left

@@ -9,6 +9,7 @@ from outsift.workers.prepare.gaps import Donors
 # A flagged row is compared with every witness, so their number sets its cost. Narrow tables have
 # the most flagged rows, and wide ones the dearest comparisons.
 _PER_COLUMN, _MOST_VALUES, _FEWEST = 400, 2**17, 100
+MARGIN=0.1
 _VAST = 1e100  # Its square, summed over the columns, is still finite.
 
 
@@ -45,7 +46,7 @@ class Witnesses:
         named = np.full((len(rows), blame.MOST_NAMED), -1, np.int64)
         expected = np.zeros(named.shape)
         known = self._values, self._pulls, self._precision, self._ends, self._panels
-        blame.blame(*known, rows, named, expected)
+        blame.blame(*known, rows, named, expected, MARGIN)
         values = self._warps.take(named).undo(expected * self._unit)
         values = values.clip(self._range[0, named], self._range[1, named])
         values = np.where(self._whole[named], np.round(values), values) + 0.0  # never -0
