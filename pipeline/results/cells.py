@@ -56,6 +56,8 @@ def written(column: pa.Array | pa.ChunkedArray) -> list[str]:
         cells = column.cast(pa.large_string()).to_pylist()
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         cells = column.to_pylist()
+    if pa.types.is_float64(column.type):  # Scaled coordinates have noise in their last digits.
+        cells = [cell and f"{float(cell):.15g}" for cell in cells]
     texts = ["" if cell is None else str(cell) for cell in cells]
     return [_IDLE_ZEROS.sub(r"\1", text) for text in texts] if is_time(column.type) else texts
 

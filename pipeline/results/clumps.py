@@ -1,7 +1,7 @@
 """Which flagged rows belong to the same remote clump.
 
-A clump's rows are off in the same column and direction, and no wide gap parts them in any column
-that they are blamed for. The clumps are found in a sample of the rows that the method called
+A clump's rows are off in the same column and direction, and no wide gap parts them in the columns
+that they are often blamed for. The clumps are found in a sample of the rows that the method called
 clumped, and kept as boxes, so that any row can be placed by its own values.
 """
 
@@ -16,13 +16,14 @@ from outsift.workers.prepare.kinds import Kind
 
 MOST_CLUMPS = 100  # The rows of any further ones count as single rows.
 _SAMPLED_VALUES = 15_000
+_OFTEN = 0.2  # A column that fewer of the rows are blamed for does not part them.
 _WIDE_GAP = 0.25  # of the way from the rows' values to the expected ones
 
 
 class Clump(NamedTuple):
     row: int  # the row that it is named after
     segment: int
-    column: int  # the one to blame; -1 in a point cloud
+    column: int  # the one to blame
     above: bool  # whether that column is higher than expected
     columns: np.ndarray
     low: np.ndarray  # the box's corners, in those columns
@@ -38,8 +39,6 @@ class Clump(NamedTuple):
         for column, low, high in zip(self.columns[1:], self.low[1:], self.high[1:], strict=True):
             values = numbers[places, column]
             places = places[~((values < low) | (values > high))]  # A gap is no reason to leave.
-        if self.column < 0:
-            return places
         higher = numbers[places, self.column, None] > evidence["usual"][places]
         alike = (evidence["columns"][places] == self.column) & (higher == self.above)
         return places[np.nonzero(alike)[0]]
@@ -92,9 +91,10 @@ def _found(sample: Arrays, spatial: bool) -> list[Clump]:
 
 def _around(sample: Arrays, seed: int, free: np.ndarray) -> Clump:
     """In a point cloud: the cube that reaches from a point halfway to where it was expected."""
-    point, column = sample["numbers"][seed], sample["columns"][seed, 0]
-    reach, axes = abs(point[column] - sample["usual"][seed, 0]) / 2, np.arange(len(point))
-    return Clump(0, int(sample["segment"][seed]), -1, False, axes, point - reach, point + reach)
+    point, lead = sample["numbers"][seed], int(sample["columns"][seed, 0])
+    offset, axes = point[lead] - sample["usual"][seed, 0], np.arange(len(point))
+    box = point - abs(offset) / 2, point + abs(offset) / 2
+    return Clump(0, int(sample["segment"][seed]), lead, bool(offset > 0), axes, *box)
 
 
 def _connected(sample: Arrays, seed: int, free: np.ndarray) -> Clump:
@@ -104,10 +104,13 @@ def _connected(sample: Arrays, seed: int, free: np.ndarray) -> Clump:
     places = clump.holds(sample)
     alike = flagged.take(sample, places[free[places]])
     offsets = np.abs(flagged.named_values(alike) / 2 - alike["usual"] / 2) * 2 * _WIDE_GAP
-    others = set(alike["columns"].ravel().tolist()) - {lead, -1}
+    times = np.bincount(alike["columns"].ravel() + 1)[1:]
+    others = set(np.flatnonzero(times > _OFTEN * len(offsets)).tolist()) - {lead}
     columns = np.array([lead, *sorted(others)])
     gaps = [np.median(offsets[alike["columns"] == column]) for column in columns]
-    runs = [_run(alike["numbers"][:, j], point[j], gap) for j, gap in zip(columns, gaps, strict=True)]
+    runs = [
+        _run(alike["numbers"][:, j], point[j], gap) for j, gap in zip(columns, gaps, strict=True)
+    ]
     low, high = np.transpose(runs)
     return clump._replace(columns=columns, low=low, high=high)
 

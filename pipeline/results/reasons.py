@@ -18,7 +18,6 @@ from outsift.workers.prepare.kinds import Kind
 KINDS = ("isolated", "group", "placeholder", "exception", "invalid")  # by `Kind`
 _OPENINGS = ("isolated", "in a group", "placeholder", "exception", "not a finite number")
 _ENDINGS = (" (expected {})", " (expected {})", "", " (nearly always {})", "")
-_NO_COLUMN = "no single column stands out"
 
 
 class Reasons:
@@ -29,6 +28,8 @@ class Reasons:
         self.run, self.evidence, self._width = run, evidence, width
         self.records = stored_records(run, evidence["rows"])
         self._names, self._values = run.manifest.read_columns, flagged.named_values(evidence)
+        spatial = run.manifest.point_cloud
+        self._no_column = "far from other points" if spatial else "no single column stands out"
         self._clumps, self._kinds = clumps.membership(run, evidence)
 
     @cached_property
@@ -51,7 +52,7 @@ class Reasons:
                 for value, kind, expected in zip(*parts, strict=True)
             ]
         return [
-            f"{_OPENINGS[kind]}: {'; '.join(filter(None, own)) or _NO_COLUMN}{place}"
+            f"{_OPENINGS[kind]}: {'; '.join(filter(None, own)) or self._no_column}{place}"
             for kind, own, place in zip(
                 kinds.tolist(), clauses.tolist(), self._places(), strict=True
             )
@@ -109,15 +110,16 @@ class Reasons:
         if clump >= 0:
             own = clumps.clumps(self.run)[clump]
             return f"group around row {own.row}: {self._misfit(own.column, own.above)}{place}"
-        return (self._misfit(column, above) if column >= 0 else _NO_COLUMN) + place
+        return (self._misfit(column, above) if column >= 0 else self._no_column) + place
 
     def _misfit(self, column: int, above: bool) -> str:
         ways = ("earlier", "later") if cells.is_time(self._type(column)) else ("lower", "higher")
         return f"{self._name(column)} {ways[above]} than expected"
 
     def _places(self) -> list[str]:
-        """Each row's segment, and a grid cell's coordinates."""
+        """Each row's segment, and where a grid's cell or a survey's point lies."""
         axes = [name for name, why in self.run.manifest.ignored.items() if why == "coordinate"]
+        axes = self._names[:2] if self.run.manifest.point_cloud else axes
         return [
             f"{f', for {segment}' if segment else ''}{f', at {cell}' if cell else ''}"
             for segment, cell in zip(self.segments, cells.labels(self.records, axes), strict=True)

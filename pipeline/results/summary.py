@@ -80,11 +80,12 @@ class Summary:
 
     def facts(self) -> list[tuple[str, str]]:
         """Labelled lines of plain text."""
-        manifest = self.manifest
+        manifest, empty = self.manifest, set(_empty(self.manifest))
         lines = [
             ("input", self._input()),
             ("against", plain(short(manifest.reference or ""))),
             ("columns", _names(manifest.columns, 20)),
+            ("constant", _names([n for n in manifest.constant if n not in empty])),
             ("left out", _left_out(manifest)),
             ("segments", self._segments()),
             ("gaps", self._gaps()),
@@ -152,14 +153,15 @@ def _names(names: Any, most: int = 12) -> str:
     return listed([plain(name, NAME_WIDTH) for name in names], most)
 
 
+def _empty(manifest: Manifest) -> list[str]:
+    return [n for n in manifest.constant if manifest.missing.get(n) == manifest.counts.rows]
+
+
 def _left_out(manifest: Manifest) -> str:
-    reasons = {name: why for name, why in manifest.ignored.items() if why != "segment"}
-    for name in manifest.constant:
-        empty = manifest.missing.get(name) == manifest.counts.rows and not manifest.reference
-        reasons[name] = "empty" if empty else "constant"
     by_reason: dict[str, list[str]] = {}
-    for name, why in reasons.items():
-        by_reason.setdefault(why, []).append(name)
+    for name, why in {**manifest.ignored, **dict.fromkeys(_empty(manifest), "empty")}.items():
+        if why != "segment":
+            by_reason.setdefault(why, []).append(name)
     return "; ".join(f"{_names(names)} ({plain(why, 60)})" for why, names in by_reason.items())
 
 

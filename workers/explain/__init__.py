@@ -2,14 +2,21 @@
 
 import numpy as np
 
-from outsift.workers.explain.blame import MOST_NAMED
+from outsift.workers.explain.blame import MOST_NAMED, PANELS
 from outsift.workers.explain.witnesses import Witnesses
+from outsift.workers.neighbours.search import nearest
 from outsift.workers.prepare.encoder import Encoder
 from outsift.workers.prepare.kinds import Kind
 
+_HEIGHT = 2  # A point cloud's columns are x, y and z.
+
 
 def explain(
-    encoder: Encoder, ordinary: np.ndarray, numbers: np.ndarray, kinds: np.ndarray
+    encoder: Encoder,
+    ordinary: np.ndarray,
+    numbers: np.ndarray,
+    kinds: np.ndarray,
+    point_cloud: bool = False,
 ) -> dict[str, np.ndarray]:
     """What a run stores about the causes of (n, d) flagged rows. No row affects another's.
 
@@ -25,7 +32,10 @@ def explain(
         for column in np.flatnonzero(np.bincount(columns[faulty].ravel() + 1)[1:]):
             usual[columns == column] = _median(ordinary[:, column])
     if len(ordinary) and not faulty.all():
-        columns[~faulty], usual[~faulty] = Witnesses(encoder, ordinary).blame(numbers[~faulty])
+        if point_cloud:
+            columns[~faulty, 0], usual[~faulty, 0] = _blame_height(ordinary, numbers[~faulty])
+        else:
+            columns[~faulty], usual[~faulty] = Witnesses(encoder, ordinary).blame(numbers[~faulty])
     return {"columns": columns, "usual": usual}
 
 
@@ -38,6 +48,17 @@ def _faulty_columns(encoder: Encoder, numbers: np.ndarray, kinds: np.ndarray) ->
         columns[:, place] = np.where(cells[rows, first], first, -1)
         cells[rows, first] = False
     return columns
+
+
+def _blame_height(ordinary: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A survey has points at every x and y, so only z can be wrong. It is named if it lies above or
+    below all the sampled points around, whose median is then expected.
+    """
+    count, own = min(PANELS, len(ordinary)), points[:, _HEIGHT]
+    around = nearest(ordinary[:, :_HEIGHT], count, points[:, :_HEIGHT])[1]
+    heights = np.sort(ordinary[around, _HEIGHT], axis=1)
+    outside = (own < heights[:, 0]) | (own > heights[:, -1])
+    return np.where(outside, _HEIGHT, -1), np.where(outside, heights[:, count // 2], np.nan)
 
 
 def _median(values: np.ndarray) -> float:

@@ -7,9 +7,10 @@ a column that is free from the start, so it plays no part and is never named.
 
 The distance is Mahalanobis's, d'Pd for a difference d, so freeing a column keeps the relations
 between the others. With the *pull* g = Pd, freeing column j takes g[j]**2 / P[j, j] off it: one
-pass over the witnesses tries every column, where a tree would be needed for each. To that is added
-the square of how far each value lies past the ends of its column, which breaks ties between
-related columns in favour of an impossible value.
+pass over the witnesses tries every column, where a search would need a tree for each.
+
+A value past the ends of its column is *impossible*. If a row clearly has one, all such columns are
+freed, so that no expected value rests on one, and no other column is named.
 
 The witnesses are dealt into panels, and the nearest of each is heard, so that no one row decides.
 """
@@ -22,6 +23,7 @@ MOST_NAMED = 3
 PANELS = 5
 # A further column is named if freeing it gains this share of what the first one did.
 _NAMED_SHARE = 1 / 3
+_MARGIN = 0.02  # of a column's range: how far outside it a value has to be, to be clearly so
 _PLACE = 0xFFF  # the low bits of a distance, which are given up to hold a witness's place
 
 
@@ -34,8 +36,7 @@ def blame(
     panels: int,
     rows: np.ndarray,  # (n, width) with NaN for a gap
     named: np.ndarray,  # (n, MOST_NAMED) out
-    expected: np.ndarray,  # (n, MOST_NAMED) out
-    margin: float,
+    expected: np.ndarray,  # (n, MOST_NAMED) out, where there are columns to go by
 ) -> None:
     width, count = witnesses.shape
     pulls, distances = np.empty((width, count), np.float32), np.empty(count, np.float32)
@@ -44,24 +45,28 @@ def blame(
     row, past, order = np.empty(width), np.empty(width), np.empty(width, np.int64)
     heard, moves = np.empty((width + 1, panels), np.int64), np.empty((MOST_NAMED, panels))
     for n in range(len(rows)):
-        _place(rows[n], ends, precision, row, past, diagonal, margin)
+        _place(rows[n], ends, precision, row, past, diagonal)
         _measure(row, witnesses, witness_pulls, precision, pulls, distances)
-        gaps = 0
+        unnamed, least = 0, _least_named(past)
         for j in range(width):
-            if rows[n, j] != rows[n, j]:
-                _free(j, gaps, order, precision, swept, diagonal, pulls, distances)
-                gaps += 1
+            if rows[n, j] != rows[n, j] or 0 < past[j] < least:
+                _free(j, unnamed, order, precision, swept, diagonal, pulls, distances)
+                unnamed, past[j] = unnamed + 1, 0.0
         before, first, freed = _nearest(distances, pulls[0], 0.0, heard[width]), 0.0, 0
-        while freed < MOST_NAMED:
+        while freed < MOST_NAMED and (past.any() if least else before > first * _NAMED_SHARE):
             best, after = _best_to_free(distances, pulls, diagonal, past, heard)
             gain = before - after + past[best]
-            if best < 0 or (gain <= first * _NAMED_SHARE and not past[best]):
+            if best < 0 or (gain <= first * _NAMED_SHARE and not least):
                 break
-            _free(best, gaps + freed, order, precision, swept, diagonal, pulls, distances)
+            _free(best, unnamed + freed, order, precision, swept, diagonal, pulls, distances)
             named[n, freed], past[best], before = best, 0.0, after
             first, freed = first if freed else gain, freed + 1
-        last = named[n, max(freed - 1, 0)]
-        _expect(row, named[n], freed, swept[gaps:], pulls, heard[last], moves, expected[n])
+        if not diagonal.any():  # With no column left to go by, every witness is as near.
+            continue
+        last = heard[named[n, max(freed - 1, 0)]]
+        _expect(row, named[n], freed, swept[unnamed:], pulls, last, moves, expected[n])
+        for place in range(freed):
+            expected[n, place] = _plausible(expected[n, place], witnesses[named[n, place]], last)
 
 
 @inline
@@ -72,15 +77,18 @@ def _place(
     row: np.ndarray,
     past: np.ndarray,
     diagonal: np.ndarray,
-    margin: float,
 ) -> None:
     """Start on a row. A wild value is drawn in, or its rounding would drown the other columns."""
+    clearly = False
     for j in range(len(row)):
         low, high = ends[0, j], ends[1, j]
         value = values[j] if values[j] == values[j] else low
         row[j] = min(max(value, low - 1), high + 1)
-        past[j] = max(max(low - value, value - high) - margin * (high - low), 0.0) ** 2
+        past[j] = max(low - value, value - high, 0.0)
+        clearly |= past[j] > _MARGIN * (high - low)
         diagonal[j] = precision[j, j] if len(precision) else 1.0
+    for j in range(len(row)):
+        past[j] = past[j] ** 2 if clearly else 0.0
 
 
 @inline
@@ -103,6 +111,18 @@ def _measure(
             pulls[j, i] = pull - witness_pulls[j, i]
         for i in range(len(distances)):
             distances[i] += (value - witnesses[j, i]) * pulls[j, i]
+
+
+@inline
+def _least_named(past: np.ndarray) -> float:
+    """How far past its ends an impossible value has to be to be named; 0 if there is none."""
+    worst, least = 0.0, np.inf
+    for _ in range(MOST_NAMED):
+        following = 0.0
+        for value in past:
+            following = max(following, value) if value < least else following
+        worst, least = max(worst, following), following
+    return max(least, worst * _NAMED_SHARE**2)
 
 
 @inline
@@ -195,3 +215,12 @@ def _expect(
                 rank += (moves[a, other], other) < (moves[a, panel], panel)
             if rank == len(heard) // 2:
                 expected[a] = row[named[a]] - moves[a, panel]
+
+
+@inline
+def _plausible(value: float, column: np.ndarray, heard: np.ndarray) -> float:
+    """A linear relation is followed only as far beyond the witnesses as they lie apart."""
+    low, high = np.inf, -np.inf
+    for witness in heard:
+        low, high = min(low, column[witness]), max(high, column[witness])
+    return min(max(value, low - (high - low)), high + (high - low))

@@ -8,8 +8,7 @@ from outsift.workers.prepare.gaps import Donors
 
 # A flagged row is compared with every witness, so their number sets its cost. Narrow tables have
 # the most flagged rows, and wide ones the dearest comparisons.
-_PER_COLUMN, _MOST_VALUES, _FEWEST = 400, 2**17, 100
-MARGIN=0.1
+_PER_COLUMN, _MOST_VALUES, _FEWEST = 200, 2**15, 100
 _VAST = 1e100  # Its square, summed over the columns, is still finite.
 
 
@@ -44,13 +43,19 @@ class Witnesses:
         """The columns to name in (n, d) rows, or -1, and the values expected in them."""
         rows = np.ascontiguousarray(self._standard(numbers[:, self._used]) / self._unit)
         named = np.full((len(rows), blame.MOST_NAMED), -1, np.int64)
-        expected = np.zeros(named.shape)
+        expected = np.full(named.shape, np.nan)
         known = self._values, self._pulls, self._precision, self._ends, self._panels
-        blame.blame(*known, rows, named, expected, MARGIN)
+        blame.blame(*known, rows, named, expected)
+        if (alone := np.isnan(expected) & (named >= 0)).any():
+            expected[alone] = np.sort(self._values)[named[alone], self._values.shape[1] // 2]
         values = self._warps.take(named).undo(expected * self._unit)
         values = values.clip(self._range[0, named], self._range[1, named])
         values = np.where(self._whole[named], np.round(values), values) + 0.0  # never -0
-        return np.where(named < 0, -1, self._used[named]), np.where(named < 0, np.nan, values)
+        columns = self._used[named]
+        # A column that rounding has left as it was is no reason, and nor is a lesser one.
+        idle = (named < 0) | (values == np.take_along_axis(numbers, columns, axis=1))
+        idle = np.logical_or.accumulate(idle, axis=1)
+        return np.where(idle, -1, columns), np.where(idle, np.nan, values)
 
     def _standard(self, values: np.ndarray) -> np.ndarray:
         return self._warps.apply(values).clip(-_VAST, _VAST)

@@ -9,20 +9,9 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
+from printed import output, squeezed
 
 import outsift
-from outsift.cli import commands
-
-
-def output(*arguments):
-    result = CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
-
-
-def squeezed(*arguments):
-    return " ".join(output(*arguments).split())
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +31,7 @@ def test_the_summary_accounts_for_every_row_and_column(store):
     text, counts = squeezed("show", store), outsift.open(store).summary["counts"]
     for expected in (
         "4 outliers in 2,000 rows (0.20%)",
-        "key (id); spare, price (excluded); day (dates or times); same (constant)",
+        "constant same left out key (id); spare, price (excluded); day (dates or times)",
         "gaps 3 rows, judged on the values present: x (3)",
         f"candidates {counts['candidates']:,} ",
         "set by --top 4",
@@ -97,6 +86,12 @@ def test_nothing_flagged_is_said_plainly(tmp_path):
     assert output("show", tmp_path / "run").startswith("No outliers in 100 rows")
     assert json.loads(output("show", tmp_path / "run", "--json"))["outliers"] == []
     assert "No outliers in 100 rows" in repr(run)
+
+
+def test_no_outliers_is_not_said_of_what_was_not_scored():
+    table = pd.DataFrame({"x": [np.nan] * 3 + [1.0] * 97, "note": "text", "key": range(100)})
+    said = "No outliers in 97 rows, with 1 of their 2 columns scored; 3 more rows not scored"
+    assert said in repr(outsift.detect(table, id="key"))
 
 
 def test_the_demo_finds_its_faults_and_keeps_a_run_only_when_asked(tmp_path, monkeypatch):

@@ -1,0 +1,73 @@
+"""What the summary of `score` says of a batch as a whole."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from printed import output, squeezed
+
+import outsift
+
+QUIET = {"shifted": [], "gaps": [], "cause": None}
+
+
+def trips(rows, seed):
+    random = np.random.default_rng(seed)
+    miles = random.lognormal(2, 0.7, rows)
+    table = pd.DataFrame({"miles": miles, "riders": random.integers(1, 5, rows)})
+    table["fare"] = 3 * miles * random.normal(1, 0.02, rows)
+    table["minutes"] = 2 * miles * random.normal(1, 0.05, rows)
+    table["tip"] = np.where(random.random(rows) < 0.1, np.nan, random.exponential(2, rows))
+    return table
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return outsift.detect(trips(5000, 0))
+
+
+@pytest.mark.parametrize("rows", [1, 12, 300, 20_000])
+def test_an_ordinary_batch_is_quiet(reference, rows):
+    assert outsift.score(reference, trips(rows, rows)).summary["drift"] == QUIET
+
+
+def test_kilometres_for_miles_are_named_and_fail_the_check(reference, tmp_path):
+    trips(2000, 1).assign(miles=lambda t: t["miles"] * 1.609).to_csv(
+        tmp_path / "km.csv", index=False
+    )
+    command = ["score", reference.store.url, tmp_path / "km.csv", "-o", tmp_path / "run"]
+    text = squeezed(*command, "--fail-above", 0.05, code=3)
+    assert "miles has shifted: its median is" in text and "miles explains" in text
+    drift = json.loads(output(*command, "--json", "--fail-above", 0.05, code=3))["drift"]
+    (shift,) = drift["shifted"]
+    assert shift["median"] / shift["reference_median"] == pytest.approx(1.609, rel=0.07)
+    assert drift["cause"]["column"] == "miles" and not drift["gaps"]
+
+
+def test_new_gaps_are_named(reference):
+    batch = trips(1000, 2)
+    batch.loc[:299, "fare"] = np.nan
+    drift = outsift.score(reference, batch).summary["drift"]
+    assert drift == {**QUIET, "gaps": [{"column": "fare", "reference": 0, "new": 0.3}]}
+
+
+def test_a_column_that_moves_on_is_the_cause_even_once_the_reference_is_gone(tmp_path):
+    old = outsift.detect(trips(3000, 3).assign(day=np.arange(3000) // 100), tmp_path / "old")
+    outsift.score(old, trips(200, 4).assign(day=150), tmp_path / "new")
+    shutil.rmtree(tmp_path / "old")
+    text = squeezed("show", tmp_path / "new")
+    assert "100% of its values lie outside" in text
+    assert "day explains" in text and "--exclude day" in text
+
+
+def test_a_batch_from_one_segment_is_held_against_that_segment():
+    def shop(name, size, seed):
+        return trips(600, seed)[["miles", "riders"]].mul([size, 1]).assign(shop=name)
+
+    old = outsift.detect(pd.concat([shop("A", 1, 5), shop("B", 30, 6)]), by="shop")
+    assert outsift.score(old, shop("B", 30, 7)).summary["drift"] == QUIET
+    new = outsift.score(old, pd.concat([shop("A", 30, 8), shop("Z", 1, 9)]))
+    assert [shift["column"] for shift in new.summary["drift"]["shifted"]] == ["miles"]
+    assert "unknown to the reference run, or too small (shop=Z)" in squeezed("show", new.store.url)
