@@ -65,6 +65,8 @@ class Source:
         self.ignored = {name: ignored[name] for name in self.names if name in ignored}
         self.grids: list[Grid] = getattr(self._reader, "grids", [])
         self.point_cloud: bool = getattr(self._reader, "point_cloud", False)
+        if self.point_cloud:  # x, y and z, in whichever order --columns named them
+            self.columns = sorted(self.columns)
         self.cache_bytes: int = getattr(self._reader, "cache_bytes", 0)
         self.estimated_rows = self._reader.rows
         self.counted = self._reader.counted
