@@ -74,7 +74,7 @@ def _sample(run: StoredRun) -> Arrays:
 
 
 def _found(sample: Arrays, spatial: bool) -> list[Clump]:
-    """Grow a clump from the first row that has none, and repeat. Large clumps tend to come first."""
+    """Grow a clump from the first row that has none, and repeat. Large ones tend to come first."""
     found: list[Clump] = []
     free = np.ones(len(sample["rows"]), bool)
     for _ in range(2 * MOST_CLUMPS):
