@@ -47,6 +47,14 @@ class Model:
     def estimates(self) -> Estimates:
         return Estimates(**(self.group / "estimates").load())
 
+    def sorted_by_cover(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of these (n, d) points the cover clears, and which it promotes."""
+        cleared, promoted = np.zeros((2, len(points)), bool)
+        if self.levels.exact > -np.inf and len((cover := self.cover()).witnesses):
+            cells, marks = cover.locate(points, self.method())
+            cleared, promoted = marks < KEPT, cover.promotes(cells, marks)
+        return cleared, promoted
+
     def measuring(self) -> "Model":
         """The model under which every row gets its exact score, and none is a candidate."""
         return replace(self, levels=Levels(np.inf, -np.inf))
@@ -97,7 +105,7 @@ def _calibrate(
         "divisor": planning.divisor(method),
         "covered": covered,
         "clears": clears,
-        "tiles": _tiles(task, sampled, cover if clears else None, method.k, chunk_rows),
+        "tiles": _tiles(task, sampled, cover if clears else None, method, chunk_rows),
         "rows_in": len(probes.rows),
     }
 
@@ -114,12 +122,14 @@ def _cover(
     return cover, pays
 
 
-def _tiles(task: Task, sampled: Sampled, cover: Cover | None, k: int, chunk_rows: int) -> int:
+def _tiles(
+    task: Task, sampled: Sampled, cover: Cover | None, method: Method, chunk_rows: int
+) -> int:
     """Draw tiles for the rows that will be kept, from the sampled rows that are like them."""
     points, rows = sampled.points, sampled.total
     if cover:
         some = sampled.for_tiles(chunk_rows)
-        kept = cover.locate(some, k)[1] >= KEPT
+        kept = cover.locate(some, method)[1] >= KEPT
         rows = round(kept.mean() * rows) + len(points)
         # The sample itself is kept too, and counts for as much as it is of all that is.
         points = np.concatenate([some[kept], some[:: max(sampled.total // len(points), 1)]])

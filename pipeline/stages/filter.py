@@ -86,18 +86,18 @@ def _filter(
 def _uncleared(
     asking: Asking, model: Model, screen: Screen, plan: ShufflePlan | None
 ) -> Iterator[Queries]:
-    cells, level, enough = screen.cells, model.levels.exact, None
-    cleared = np.zeros(len(cells.rows), bool)
+    cells, level = screen.cells, model.levels.exact
+    points = cells.columns.T[: len(cells.rows)]
+    # The tiles hold rows that the cover clears too, as neighbours for the others.
+    (cleared, promoted), enough = model.sorted_by_cover(points), np.broadcast_to(-1.0, len(points))
     if level > -np.inf:
-        # The tiles hold rows that the cover clears too, as neighbours for the others.
-        cleared, enough = clear(cells, screen.encoder, screen.method, level, model.cover())
+        cleared, enough = clear(cells, screen.encoder, screen.method, level, cleared | promoted)
     elif model.dom and plan and not model.options.paper:
-        cleared = model.dom.grid().drops(cells.columns.T[: len(cleared)])
-    remaining = np.flatnonzero(~cleared)
+        cleared = model.dom.grid().drops(points)
+    remaining = np.flatnonzero(promoted | ~cleared)
     for some in _steps(asking, len(remaining)):
-        places = remaining[some]
-        radii = None if enough is None else enough[places]
-        yield Queries(cells.rows[places], cells.points(places), places, radii)
+        at = remaining[some]
+        yield Queries(cells.rows[at], cells.points(at), at, promoted[at], enough[at])
 
 
 def _filter_new(
@@ -116,9 +116,14 @@ def _filter_new(
             # In cell order, the rows that are searched together lie close together.
             homes = locate(screen.cells, batch["points"]).astype(np.uint32)
             packets = len(screen.cells.rows) // PACKET + 1
-            _, ordered = group(homes // PACKET, packets, [batch["rows"], batch["points"], homes])
-            for some in _steps(asking, len(homes)):
-                yield Queries(*(array[some] for array in ordered))
+            _, (rows, points, homes) = group(
+                homes // PACKET, packets, [batch["rows"], batch["points"], homes]
+            )
+            cleared, promoted = model.sorted_by_cover(points)
+            remaining = np.flatnonzero(~cleared)
+            for some in _steps(asking, len(remaining)):
+                at = remaining[some]
+                yield Queries(rows[at], points[at], homes[at], promoted[at], np.full(len(at), -1.0))
 
     result = _search(task, asking, model, screen, queries(), plan)
     return {**result, "rows_in": result["searched"]}

@@ -69,7 +69,9 @@ def _reduce(
     sample: tuple[int, int],
     plan: ShufflePlan,
 ) -> Result:
-    cover, k = model.cover() if model.covered else None, model.options.neighbours
+    cover, method = model.cover() if model.covered else None, model.method()
+    if cover and not model.clears:  # Its proofs are then used in the tiles.
+        cover = cover.proving_nothing()
     dropping = model.dom.grid() if model.dom and model.options.paper else None
     kinds, kept = np.empty(block.size, np.uint8), np.full(block.size, not model.clears)
     cells, marks = np.empty((2, block.size if cover else 0), np.uint16)
@@ -80,7 +82,7 @@ def _reduce(
         here = slice(start, start + len(found))
         kinds[here] = found
         if cover:
-            cells[here], marks[here] = cover.locate(points, k)
+            cells[here], marks[here] = cover.locate(points, method)
             kept[here] |= marks[here] >= KEPT
         if dropping:
             kept[here] &= ~dropping.drops(points)

@@ -94,9 +94,7 @@ def _fetch(runner: StageRunner, reference: Reference, gaps: Stage) -> InPlace | 
 
 def _reach(task: Task, model: Model, batch: Group) -> Result:
     points, squared = batch.load("points", "squared").values()
-    cover = model.cover()
-    gain = cover.factor[0] / model.encoder().weights[0]
-    gaps, places = rim.gaps(cover, points, squared[:, -1], gain)
+    gaps, places = rim.gaps(model.cover(), points, squared[:, -1])
     return {"gaps": gaps, "places": places, "rows_in": len(points), "rows_out": len(places)}
 
 
@@ -108,7 +106,7 @@ def _plan(
     columns, encoder = sample.array("columns"), model.encoder()
     some = columns[:, spaced(sampled_for_tiles(rows, chunk_rows), columns.shape[1])]
     points = encoder.encode(some.T, np.dtype(model.encoding.dtype)).points
-    picked = rim.pick(least, *model.cover().locate(points, model.options.neighbours))
+    picked = rim.pick(least, *model.cover().locate(points, model.method()))
     tiles = draw_tiles(points[picked], encoder.weights, chunk_rows * len(points) / rows)
     task.save(task.group / "tiles", tiles._asdict())
     return {"least": least, "tiles": tiles.size, "rows_in": len(points), "rows_out": len(picked)}

@@ -64,7 +64,7 @@ def _score(task: Task, model: Model, chain: Chain, starts: np.ndarray, plan: Shu
     raw, ordinary = verdicts.weigh(method, found.searched(encoder))
     candidate = raw > model.levels.threshold
     # A row below the exact level gets its estimate, whether or not a tile happened to clear it.
-    exact = (raw > model.levels.exact) & ~candidate
+    exact = ((raw > model.levels.exact) | model.sorted_by_cover(found.points)[1]) & ~candidate
     candidates = found.take(candidate)
     searched, around = candidates.searched(encoder, chain.new), chain.around(encoder, candidates)
     judged = verdicts.joined(

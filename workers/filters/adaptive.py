@@ -7,7 +7,6 @@ in cell order. Rows of other tiles could only bring its neighbours closer.
 
 import numpy as np
 
-from outsift.workers.filters.cover import KEPT, Cover
 from outsift.workers.kernels.jit import inline, kernel
 from outsift.workers.kernels.simd import (
     TINY,
@@ -27,39 +26,46 @@ _CELLS_AT_ONCE = 4096  # that a method is asked to shelter
 
 
 def clear(
-    cells: Cells, encoder: Encoder, method: Method, level: float, cover: Cover
+    cells: Cells, encoder: Encoder, method: Method, level: float, settled: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows, in cell order, provably score at most `level`, or are cleared by the cover.
+    """Which rows, in cell order, are `settled` already or provably score at most `level`.
 
     Also each row's squared clearing radius, or -1, for a search that may yet clear it.
     """
-    cleared, weights, leaves = np.zeros(len(cells.rows), bool), encoder.weights, cells.leaves()
-    enough, wide = np.full(len(cleared), -1.0), len(weights) >= WIDE
+    cleared, weights, leaves = settled.copy(), encoder.weights, cells.leaves()
+    enough = np.full(len(cleared), -1.0)
     # Dense rows succeed within a few windows, and in more columns it takes more. In many, the
     # search is the quicker way to look further.
-    windows = 2 * method.k // WIDTH + (2 * len(weights) ** 2 if not wide else 8)
+    windows = 2 * method.k // WIDTH + (2 * len(weights) ** 2 if len(weights) < WIDE else 8)
     tight, quick = 1 - 4 * margin(cells.columns), weights.astype(cells.columns.dtype)
-    # Whichever of the two proofs is the quicker goes first.
-    if wide:
-        _by_cover(cells, cover, method.k, cleared)
     for start in range(0, len(leaves) if len(cleared) else 0, _CELLS_AT_ONCE):
         some = leaves[start : start + _CELLS_AT_ONCE]
-        low, high = encoder.positions(cells.low[some]), encoder.positions(cells.high[some])
-        spreads = np.linalg.norm(high - low, axis=1) / 12**0.5
-        given = method.shelter((low + high) / 2, spreads, level)
+        means, squares = np.empty((len(some), len(weights))), np.zeros(len(some))
+        _describe(cells, some, weights, means, squares)
+        given = method.shelter(encoder.positions(means), np.sqrt(squares), level)
         shelter = Shelter(*(np.require(part, np.float64, ["C", "W"]) for part in given))
         metric = (encoder.centre, weights, quick, tight)
         _clear(cells, some, shelter, *metric, method.k, windows, cleared, enough)
-    if not wide:
-        _by_cover(cells, cover, method.k, cleared)
     return cleared, enough
 
 
-def _by_cover(cells: Cells, cover: Cover, k: int, cleared: np.ndarray) -> None:
-    rest, step = np.flatnonzero(~cleared), 2**18 // len(cells.columns) + 1
-    for start in range(0, len(rest) if len(cover.witnesses) else 0, step):
-        places = rest[start : start + step]
-        cleared[places] = cover.locate(cells.columns.take(places, axis=1).T, k)[1] < KEPT
+@kernel
+def _describe(
+    cells: Cells,
+    leaves: np.ndarray,  # (c,) nodes
+    weights: np.ndarray,
+    means: np.ndarray,  # (c, d) out
+    squares: np.ndarray,  # (c,) out: the rows' mean square distance from the mean
+) -> None:
+    for j in range(len(weights)):
+        for n, leaf in enumerate(leaves):
+            first, origin = cells.nodes[leaf, START], np.float64(cells.low[leaf, j])
+            count, total, square = min(cells.nodes[leaf, STOP] - first, WIDTH), 0.0, 0.0
+            for i in range(first, first + count):
+                offset = (cells.columns[j, np.uint64(i)] - origin) * weights[j]
+                total, square = total + offset, square + offset * offset
+            means[n, j] = origin + total / count / weights[j]
+            squares[n] += max(square / count - (total / count) ** 2, 0.0)
 
 
 @kernel

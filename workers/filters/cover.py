@@ -4,7 +4,7 @@ Each cell of a grid has *witnesses*: the sampled rows nearest to its centre. A r
 cell, and is cleared if it lies in the method's shelter for that cell and
 
 1. it is so near the centre that, by the triangle inequality, its first witnesses will do; or
-2. more than k of the witnesses are measured to lie within the clearing radius.
+2. its measured distances to the witnesses give a `near` within the clearing radius.
 
 The cover works in float32, with margins for rounding. What it notes of each row, the cell and a
 *mark* for the distance from its centre, later gives the row's estimated score, and tells whether
@@ -18,7 +18,15 @@ import numpy as np
 
 from outsift.workers.filters.grid import Grid, descend, draw_grid
 from outsift.workers.kernels.jit import inline, kernel
-from outsift.workers.kernels.simd import TINY, WIDTH, count_within
+from outsift.workers.kernels.simd import (
+    TINY,
+    WIDTH,
+    at_most,
+    count_lanes,
+    extremes,
+    lowest_lane,
+    measure_plainly,
+)
 from outsift.workers.methods.base import Method
 from outsift.workers.prepare.encoder import Encoder
 from outsift.workers.prepare.sampling import spaced
@@ -30,6 +38,7 @@ _EPSILON = float(np.finfo(np.float32).eps)
 _FARTHEST = 1e17  # positions are clipped here, so that their squares stay finite
 _ROWS_PER_CELL = 16  # sampled rows, at least
 _WITNESS_VALUES = 3 * 2**20  # of all cells; more would not stay in the processor's cache
+_NEAREST_VALUES = 2**20  # of room for rows' distances to their witnesses
 _RUN = 256  # rows that descend together
 
 
@@ -59,31 +68,45 @@ class Frame(NamedTuple):
 class Cover(NamedTuple):
     origin: np.ndarray  # (d,) of the frame
     factor: np.ndarray  # (d,)
+    gain: np.ndarray  # ()
     column: np.ndarray  # (c,) of the grid
     border: np.ndarray  # (c,)
     centres: np.ndarray  # (c, d)
+    promoted: np.ndarray  # (c,) int32; a row with a higher mark is searched for its exact score
     # All that follow are float32, and distances are squared. A negative limit admits no row.
     sure: np.ndarray  # (c,) from the centre; a row within it is cleared at once
     extent: np.ndarray  # (c,) from the centre; no row beyond it is cleared
     radius: np.ndarray  # (c,) from a row to its witnesses
-    anchors: np.ndarray  # (c, b, d) of the shelter
+    anchors: np.ndarray  # (c * b, d) of the shelter
     reach: np.ndarray  # (c, b)
     low: np.ndarray  # (d,)
     high: np.ndarray  # (d,)
     witnesses: np.ndarray  # (c * d, w) a cell's columns are its d rows here
 
-    def locate(self, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def locate(self, points: np.ndarray, method: Method) -> tuple[np.ndarray, np.ndarray]:
         """Each of the (n, d) points' uint16 cell and mark."""
         cells, marks = np.empty((2, len(points)), np.uint16)
-        _locate(self, np.require(points.T, None, ["C", "W"]), k, cells, marks)
+        step = min(len(points), _NEAREST_VALUES // method.k) + 1
+        places, nearest = np.empty(step, np.int64), np.empty((step, method.k), np.float32)
+        for start in range(0, len(points), step):
+            some = slice(start, start + step)
+            columns = np.require(points[some].T, None, ["C", "W"])
+            count = _locate(self, columns, cells[some], marks[some], places, nearest)
+            close = places[:count] + start
+            near = method.near(np.sqrt(nearest[:count], dtype=float) / self.gain) * self.gain
+            marks[close[np.square(near) <= self.radius[cells[close]]]] &= ~KEPT
         return cells, marks
 
-    def within(self, reach: np.ndarray) -> "Cover":
-        """One that clears no row farther than this from its cell's centre."""
-        limit = np.where(reach >= 0, np.square(np.minimum(reach, _FARTHEST)), -1).astype(np.float32)
-        return self._replace(
-            sure=np.minimum(self.sure, limit), extent=np.minimum(self.extent, limit)
-        )
+    def promotes(self, cells: np.ndarray, marks: np.ndarray) -> np.ndarray:
+        return (marks & ~KEPT) > self.promoted[cells]
+
+    def promoting(self, reach: np.ndarray) -> "Cover":
+        """One that promotes the rows farther than this from their cell's centre."""
+        distances = mark_distances()[:KEPT]
+        last = np.searchsorted(distances, reach, "right") - 1
+        limit = np.where(last < 0, -1, np.square(distances[last])).astype(np.float32)
+        sure, extent = np.minimum(self.sure, limit), np.minimum(self.extent, limit)
+        return self._replace(promoted=last.astype(np.int32), sure=sure, extent=extent)
 
     def proving_nothing(self) -> "Cover":
         never = np.full_like(self.sure, -1)
@@ -128,12 +151,13 @@ def build(frame: Frame, grid: Grid, witnesses: np.ndarray, method: Method, level
         np.minimum(centres - low, high - centres).min(axis=1),
     ]
     return Cover(
-        *frame[:2],
+        *frame,
         *grid[:3],
+        promoted=np.full(len(centres), KEPT, np.int32),
         sure=_squared(np.min(room, axis=0) * tight),
         extent=np.where(radius > 0, np.square(extent), -1).astype(np.float32),
         radius=_squared(radius),
-        anchors=np.ascontiguousarray(anchors, np.float32),
+        anchors=np.ascontiguousarray(anchors.reshape(-1, centres.shape[1]), np.float32),
         reach=_squared(reach),
         low=low.astype(np.float32),
         high=high.astype(np.float32),
@@ -162,11 +186,14 @@ def _squared(limits: np.ndarray) -> np.ndarray:
 def _locate(
     cover: Cover,
     columns: np.ndarray,  # (d, n) points
-    k: int,
     cells: np.ndarray,  # (n,) out
     marks: np.ndarray,  # (n,) out
-) -> None:
-    width, count = columns.shape
+    places: np.ndarray,  # (n,) out
+    nearest: np.ndarray,  # (n, k) out
+) -> int:
+    """Clear what is plain. Count and list the close cases, with their nearest witnesses."""
+    (width, count), k, close = columns.shape, nearest.shape[1], 0
+    measured = np.empty(cover.witnesses.shape[1], np.float32)
     run = np.empty((_RUN, width), np.float32)
     nodes, doubtful = np.empty(_RUN, np.uint32), np.empty(_RUN, np.uint32)
     squares = np.empty(_RUN, np.float32)
@@ -181,10 +208,8 @@ def _locate(
         descend(cover.column, cover.border, run, size, nodes)
         doubts = 0
         for i in range(size):
-            cell, total = nodes[i], np.float32(0)
-            for j in range(width):
-                step = run[i, j] - centres[cell, j]
-                total += step * step
+            cell = nodes[i]
+            total = _squared_between(run, i, centres, cell)
             squares[i], doubtful[np.uint64(doubts)] = total, i
             doubts += total > sure[cell]
         for i in range(size):
@@ -192,24 +217,69 @@ def _locate(
             cells[at], marks[at] = nodes[i], (bits[i] + np.uint32(0xFFFF)) >> np.uint32(16)
         for n in range(doubts):
             i = doubtful[n]
-            if not (squares[i] <= cover.extent[nodes[i]] and _proved(cover, run, i, nodes[i], k)):
+            cell, within = np.int64(nodes[i]), -1
+            if squares[i] <= cover.extent[cell] and _sheltered(cover, run, i, cell):
+                within = _count_witnesses(cover, run, i, cell, k, measured)
+            if within <= k:
                 marks[np.uint64(start + i)] |= KEPT
+            if 0 < within <= k:  # `near` is no less than the nearest distance.
+                _take_nearest(measured, nearest, close)
+                places[close] = start + i
+                close += 1
+    return close
 
 
 @inline
-def _proved(cover: Cover, run: np.ndarray, i: int, cell: int, k: int) -> bool:
-    """Whether row i of the (n, d) run is in its cell's shelter, with enough witnesses near it."""
-    width, inside = run.shape[1], True
+def _sheltered(cover: Cover, run: np.ndarray, i: int, cell: int) -> bool:
+    """Of row i of the (n, d) run."""
+    width, balls, inside = run.shape[1], cover.reach.shape[1], True
     for j in range(width):
         inside &= (cover.low[j] <= run[i, j]) & (run[i, j] <= cover.high[j])
-    for ball in range(cover.reach.shape[1]):
-        total = np.float32(0)
-        for j in range(width):
-            step = run[i, j] - cover.anchors[cell, ball, j]
-            total += step * step
-        inside &= total <= cover.reach[cell, ball]
-    near, at = 0, 0
-    while inside and near <= k and at < cover.witnesses.shape[1]:
-        near += count_within(cover.witnesses, cell * width, at, run, i, cover.radius[cell])
+    for ball in range(balls):
+        inside &= (
+            _squared_between(run, i, cover.anchors, cell * balls + ball) <= cover.reach[cell, ball]
+        )
+    return inside
+
+
+@inline
+def _squared_between(rows: np.ndarray, i: int, others: np.ndarray, n: int) -> np.floating:
+    """In many columns, four sums side by side do not wait for each other."""
+    width = rows.shape[1]
+    a = b = c = d = np.float32(0)
+    for j in range(0, width - 3, 4):
+        a += np.square(rows[i, np.uint64(j)] - others[n, np.uint64(j)])
+        b += np.square(rows[i, np.uint64(j + 1)] - others[n, np.uint64(j + 1)])
+        c += np.square(rows[i, np.uint64(j + 2)] - others[n, np.uint64(j + 2)])
+        d += np.square(rows[i, np.uint64(j + 3)] - others[n, np.uint64(j + 3)])
+    for j in range(width & ~3, width):
+        a += np.square(rows[i, np.uint64(j)] - others[n, np.uint64(j)])
+    return (a + b) + (c + d)
+
+
+@inline
+def _count_witnesses(
+    cover: Cover, run: np.ndarray, i: int, cell: int, k: int, measured: np.ndarray
+) -> int:
+    """Measure the cell's witnesses until more than k are found within the clearing radius."""
+    within, at = 0, 0
+    while within <= k and at < len(measured):
+        measure_plainly(cover.witnesses, cell * run.shape[1], at, run, i, measured)
+        within += count_lanes(at_most(measured, at, cover.radius[cell]))
         at += WIDTH
-    return near > k
+    return within
+
+
+@inline
+def _take_nearest(measured: np.ndarray, nearest: np.ndarray, row: int) -> None:
+    """Move the least values to `nearest[row]`. A first zero can be the row itself: skip it."""
+    taken, itself = 0, True
+    while taken < nearest.shape[1]:
+        least, where = np.float32(np.inf), 0
+        for at in range(0, len(measured), WIDTH):
+            low = extremes(measured, at, WIDTH)[0]
+            least, where = (low, at) if low < least else (least, where)
+        measured[where + lowest_lane(at_most(measured, where, least))] = np.inf
+        nearest[row, taken] = least
+        taken += not (itself and least == 0)
+        itself = False

@@ -77,6 +77,8 @@ def levels(method: Method, sample: Sample, demand: Demand) -> Levels:
     threshold = method.threshold(asked)
     if method.options.filter != "adaptive" or sample.total <= EXACT_ROWS:
         return Levels(threshold, -np.inf)
+    if sample.points.shape[1] >= WIDE:  # A lower level could hardly be proved of any row.
+        return Levels(threshold, threshold)
     candidates, extra = float(np.mean(foreseen > threshold)), _extra_rows(sample)
     exact = _exceeded_by(foreseen, candidates + extra / sample.total)
     if thinner:
@@ -113,16 +115,19 @@ def cover_for(
     built = cover.build(frame, grid, witnesses, method, chosen.threshold)
     if not may_prove(method.options.filter, sample.points.shape, sample.total, method.k):
         built = built.proving_nothing()
-    cells, marks = built.locate(probes, method.k)
+    cells, marks = built.locate(probes, method)
     gain, offsets = float(frame.gain), frame.of(witnesses[:, : method.k]) - grid.centres[:, None]
     near = method.near(np.sqrt(np.square(offsets).sum(axis=2)) / gain * sample.shrink)
     central = method.ordinary(near, method.far(grid.centres.astype(np.float64) / gain))
     near, far = method.near(sample.probes.distances), method.far(sample.probes.points)
     known, ceiling = method.ordinary(near, far), max(chosen.threshold, 0.0)
     estimates = Estimates.fit(central, cells, marks, known, ceiling)
-    # The cover leaves alone the rows with the highest estimates, so that they can be searched.
-    share = np.mean(method.raw_score(near, far) > ceiling) + 2 * _extra_rows(sample) / sample.total
-    built = built.within(estimates.reach(_exceeded_by(estimates.uncapped(cells, marks), share)))
+    # The cover promotes the rows with the highest estimates, where it would hide them otherwise.
+    share = np.mean(method.raw_score(near, far) > ceiling) + _extra_rows(sample) / sample.total
+    if len(built.witnesses):
+        built = built.promoting(
+            estimates.reach(_exceeded_by(estimates.uncapped(cells, marks), share))
+        )
     if chosen.exact > -np.inf:
         estimates = estimates._replace(ceiling=np.array(chosen.exact))
     # Sampled rows go to the tiles in any case, so it pays only if they are a minority.

@@ -12,9 +12,7 @@ from outsift.workers.kernels.jit import inline, kernel
 _GROUP = 32  # cells that lie side by side, and are first tested as one
 
 
-def gaps(
-    cover: Cover, points: np.ndarray, squared: np.ndarray, gain: float
-) -> tuple[np.ndarray, np.ndarray]:
+def gaps(cover: Cover, points: np.ndarray, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's gap to balls with these (n, d) centres and squared radii; inf if out of reach.
 
     Also the places of the balls that reach any cell.
@@ -31,7 +29,7 @@ def gaps(
     # With k copies at hand, the rim could only offer more copies.
     asking = np.flatnonzero(squared > 0)
     queries = np.ascontiguousarray((points[asking] - cover.origin) * cover.factor)
-    radii = np.sqrt(squared[asking]) * gain * (1 + 1e-14 * (centres.shape[1] + 16))
+    radii = np.sqrt(squared[asking]) * cover.gain * (1 + 1e-14 * (centres.shape[1] + 16))
     least, reaching = np.full(len(centres), np.inf), np.zeros(len(asking), bool)
     tables = (np.ascontiguousarray(table.T) for table in (hubs, centres))
     _lower(queries, radii, *tables, reach.max(axis=1), extents, least, reaching)

@@ -19,7 +19,8 @@ class Queries(NamedTuple):
     rows: np.ndarray  # (n,)
     points: np.ndarray  # (n, d)
     homes: np.ndarray  # (n,) their places in the tile's cell order
-    enough: np.ndarray | None = None  # (n,) squared; k rows within this distance clear the row
+    promoted: np.ndarray  # (n,) whether the row gets its exact score in any case
+    enough: np.ndarray  # (n,) squared; k rows within this distance clear the row
 
 
 class Screened(NamedTuple):
@@ -43,19 +44,20 @@ class Screen:
 
     def search(self, queries: Queries, new: bool) -> Screened:
         """Rows of other tiles, and of the rim, can only lower a score."""
-        rows, points, homes, enough = queries
+        rows, points, homes, promoted, enough = queries
         own = np.full(len(rows), -1) if new else rows
         weights, method = self.encoder.weights, self.method
         squared, positions = search(self.cells, weights, points, own, method.k, None, homes, enough)
-        if enough is not None:
-            rest = np.flatnonzero(squared[:, -1] > enough)
-            rows, points, squared, positions = (a[rest] for a in (rows, points, squared, positions))
+        if not (uncleared := squared[:, -1] > enough).all():
+            kept = (array[uncleared] for array in (rows, points, promoted, squared, positions))
+            rows, points, promoted, squared, positions = kept
         full = np.isfinite(squared[:, -1])
         distances = np.sqrt(squared if full.all() else np.where(full[:, None], squared, 0))
         searched = Searched(rows, self.encoder.positions(points), distances, positions)
         raw, scores = verdicts.weigh(method, searched)
         raw = np.where(full, raw, np.inf)
-        wanted, final = raw > self.levels.exact, self._inside(points, squared[:, -1])
+        wanted = promoted | (raw > self.levels.exact)
+        final = self._inside(points, squared[:, -1])
         done = wanted & final & full & (raw <= self.levels.threshold)
         rest = np.flatnonzero(wanted & ~done)
         found = look_up(

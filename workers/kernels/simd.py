@@ -108,26 +108,22 @@ def measure(
 
 
 @intrinsic
-def count_within(
-    _: Any, table: Any, first: Any, start: Any, points: Any, q: Any, limit: Any
-) -> Any:
-    """How many of WIDTH rows lie within the squared `limit` of `points[q]`, with no weights.
+def measure_plainly(_: Any, table: Any, first: Any, at: Any, points: Any, q: Any, out: Any) -> Any:
+    """Put the squared distances from `points[q]` to WIDTH rows into `out[at:]`, with no weights.
 
-    Their d columns are `table[first : first + d, start : start + WIDTH]`.
+    The rows' d columns are `table[first : first + d, at : at + WIDTH]`.
     """
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         v = _Lanes(context, builder, signature, args, WIDTH)
-        table, first, start, points, q, limit = v.args
+        table, first, at, points, q, out = v.args
 
         def gap(j: Any) -> Any:
-            return builder.fsub(v.load(table, builder.add(first, j), start), v.repeat(points, q, j))
+            return builder.fsub(v.load(table, builder.add(first, j), at), v.repeat(points, q, j))
 
-        squares = v.sum_of_squares(builder.extract_value(points.shape, 1), gap)
-        return builder.ctpop(v.mask(squares, v.splat(limit)))
+        v.store(v.sum_of_squares(builder.extract_value(points.shape, 1), gap), out, None, at)
 
-    index = types.int64
-    return types.int64(table, index, index, points, index, table.dtype), emit
+    return types.void(table, types.int64, types.int64, points, types.int64, out), emit
 
 
 @intrinsic

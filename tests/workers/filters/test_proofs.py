@@ -37,15 +37,14 @@ def covered(points, method, level):
     grid = cover.grid_for(frame, sample.points, K)
     witnesses = sample.nearest(frame.points(grid.centres), cover.witness_count(K))
     built = cover.build(frame, grid, witnesses, method, level)
-    return frame, built, *built.locate(sample.encoder.encode(points, sample.points.dtype).points, K)
+    return built, *built.locate(sample.encoder.encode(points, sample.points.dtype).points, method)
 
 
 def cleared_by(proof, points, method, level):
-    _, built, _, marks = covered(points, method, level)
     if proof == "cover":
-        return marks < KEPT
+        return covered(points, method, level)[2] < KEPT
     table = sampled(points)
-    return clear(table.cells, table.encoder, method, level, built.proving_nothing())[0][
+    return clear(table.cells, table.encoder, method, level, np.zeros(len(points), bool))[0][
         np.argsort(table.cells.rows)
     ]
 
@@ -73,11 +72,11 @@ def test_no_row_outside_the_shelter_is_cleared(proof, reach, edge):
 @pytest.mark.parametrize("kind", [kind for kind in AWKWARD if kind != "sparse"])
 def test_the_rim_holds_every_cleared_row_in_a_ball(kind):
     points = awkward(kind)
-    frame, built, cells, marks = covered(points, Method(MethodOptions(k=K), {}), np.inf)
+    built, cells, marks = covered(points, Method(MethodOptions(k=K), {}), np.inf)
     queries = points[:4] + np.ptp(points, axis=0) * np.array([[0.01], [0.3], [-5], [1e6]])
     apart = cdist(queries, points)
     radii = np.sort(apart, axis=1)[:, K]
-    gaps, reaching = rim.gaps(built, queries, radii**2, float(frame.gain))
+    gaps, reaching = rim.gaps(built, queries, radii**2)
     picked = rim.pick(rim.least_marks(gaps), cells, marks)
     needed = np.flatnonzero((apart <= radii[:, None]).any(axis=0) & (marks < KEPT))
     assert not ((apart <= radii[:, None]) & (marks < KEPT))[
