@@ -16,8 +16,8 @@ from outsift.results.reasons import KINDS, Reasons
 from outsift.stored import StoredRun
 from outsift.workers.prepare.kinds import Kind
 
-# In a list of the top rows, a finding's further rows come only after those of all the others.
-ROWS_EACH = 2
+# A list of the top rows opens with this many of each finding, and then takes one of each in turn.
+_OPENING_ROWS, _MOST_TURNS = 2, 25
 _EVIDENCE = ("kind", "segment", "numbers", "columns", "usual")
 
 
@@ -37,17 +37,19 @@ class Finding:
 class Findings:
     """One pass over the flagged rows, which keeps a count and the highest rows for each cause."""
 
-    def __init__(self, run: StoredRun) -> None:
-        self._run, self.kinds = run, np.zeros(len(KINDS), np.int64)
+    def __init__(self, run: StoredRun, top: int = 0) -> None:
+        """`top` is the length of `top_rows`."""
+        self._run, self._top, self.kinds = run, top, np.zeros(len(KINDS), np.int64)
+        turns = min(max(top, 1), _MOST_TURNS)
         held: list[Arrays] = []
         for batch in flagged.located(run, *_EVIDENCE):
             batch["clump"], batch["kind"] = clumps.membership(run, batch)
             self.kinds += np.bincount(batch["kind"], minlength=len(KINDS))
-            held.append(_tallied(_entries(run, batch)))
+            held.append(_tallied(_entries(run, batch), turns))
             # Merging only when the pile has doubled keeps the work linear with many findings.
             if sum(len(tally["rows"]) for tally in held) > 2 * len(held[0]["rows"]) + 10_000:
-                held = [_tallied(flagged.joined(held))]
-        self._tally = _tallied(flagged.joined(held)) if held else _nothing()
+                held = [_tallied(flagged.joined(held), turns)]
+        self._tally = _tallied(flagged.joined(held), turns) if held else _nothing()
 
     def __len__(self) -> int:
         return len(self._leaders["rows"])
@@ -77,16 +79,17 @@ class Findings:
             for n in range(len(leaders["rows"]))
         ]
 
-    def top_rows(self, limit: int) -> Arrays:
-        """The evidence against `limit` high rows, highest first, among which no finding crowds out
-        the others.
-        """
-        varied = flagged.fetched(self._run, flagged.best(self._tally, limit))
-        if (spare := min(limit, self._run.manifest.counts.flagged) - len(varied["rows"])) <= 0:
+    def top_rows(self) -> Arrays:
+        """The evidence against the highest rows, in an order in which no finding fills the list."""
+        tally, top = self._tally, min(self._top, self._run.manifest.counts.flagged)
+        turns = np.maximum(tally["turn"], _OPENING_ROWS - 1)
+        order = np.lexsort((tally["rows"], -tally["score"], turns))[:top]
+        varied = flagged.fetched(self._run, flagged.take(tally, order))
+        if len(order) == top:
             return varied
-        highest = flagged.highest(self._run, limit)
-        further = np.flatnonzero(~np.isin(highest["rows"], varied["rows"]))[:spare]
-        return flagged.best(flagged.joined([varied, flagged.take(highest, further)]), None)
+        highest = flagged.highest(self._run, top)
+        further = np.flatnonzero(~np.isin(highest["rows"], varied["rows"]))[: top - len(order)]
+        return flagged.joined([varied, flagged.take(highest, further)])
 
     @cached_property
     def _names(self) -> list[str | None]:
@@ -95,14 +98,14 @@ class Findings:
     @cached_property
     def _leaders(self) -> Arrays:
         """Each finding's highest row, in the order of `listed`."""
-        leaders = flagged.take(self._tally, self._tally["count"] > 0)
+        leaders = flagged.take(self._tally, self._tally["turn"] == 0)
         faults = np.where(leaders["kind"] >= Kind.PLACEHOLDER, leaders["count"], 0)
         return flagged.take(leaders, np.lexsort((leaders["rows"], -leaders["score"], -faults)))
 
 
 def _nothing() -> Arrays:
     names = ("rows", "score", "segment", "batch", "place", "kind", "column", "count", "mixed")
-    return dict.fromkeys(names, np.zeros(0, np.int64))
+    return dict.fromkeys((*names, "turn"), np.zeros(0, np.int64))
 
 
 def _entries(run: StoredRun, batch: Arrays) -> Arrays:
@@ -149,16 +152,17 @@ def _hashed(*parts: np.ndarray) -> np.ndarray:
     return total
 
 
-def _tallied(entries: Arrays) -> Arrays:
-    """The ROWS_EACH highest entries of each cause. The first carries the count, and the rest 0."""
+def _tallied(entries: Arrays, turns: int) -> Arrays:
+    """The highest entry of each cause, which carries its count, then the next highest, and so on."""
     ordered = np.sort(entries["cause"])
     causes = ordered[np.append(True, ordered[1:] != ordered[:-1])]
     which, score, kept = causes.searchsorted(entries["cause"]), entries["score"].copy(), []
-    for _ in range(ROWS_EACH):
+    for _ in range(turns):
         kept.append(_highest_of_each(which, len(causes), score, entries["rows"]))
         score[kept[-1]] = -np.inf
     tally = flagged.take(entries, np.concatenate(kept))
     elsewhere = entries["mixed"] | (entries["segment"] != tally["segment"][which])
+    tally["turn"] = np.repeat(np.arange(turns), list(map(len, kept)))
     tally["count"][:] = 0
     tally["count"][: len(causes)] = np.bincount(which, entries["count"])
     tally["mixed"][which[elsewhere]] = True

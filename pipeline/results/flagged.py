@@ -37,8 +37,8 @@ def highest(run: StoredRun, limit: int | None) -> Arrays:
     """The evidence against the `limit` highest rows, in order. Ties go to the earlier row."""
     held: list[Arrays] = []
     for batch in located(run) if limit != 0 else ():
-        held = [*held, batch] if limit is None else [best(joined([*held, batch]), limit)]
-    return fetched(run, best(joined(held), None)) if held else no_evidence(run)
+        held = [*held, batch] if limit is None else [_best(joined([*held, batch]), limit)]
+    return fetched(run, _best(joined(held), None)) if held else no_evidence(run)
 
 
 def spread(run: StoredRun, most: int, *names: str) -> Arrays:
@@ -57,7 +57,7 @@ def named_values(evidence: Arrays) -> np.ndarray:
     return np.take_along_axis(evidence["numbers"], evidence["columns"], axis=1)
 
 
-def best(keys: Arrays, limit: int | None) -> Arrays:
+def _best(keys: Arrays, limit: int | None) -> Arrays:
     """The `limit` highest of these rows, in order."""
     if limit and len(keys["score"]) > limit:
         keys = take(keys, keys["score"] >= np.partition(keys["score"], -limit)[-limit])

@@ -49,9 +49,9 @@ def headline(run: StoredRun) -> str:
 
 
 class Summary:
-    def __init__(self, run: StoredRun) -> None:
+    def __init__(self, run: StoredRun, top: int = 0) -> None:
         self.run, self.manifest = run, run.manifest
-        self.findings = Findings(run)
+        self.findings = Findings(run, top)
 
     @cached_property
     def suggested_by(self) -> segmenting.Suggestion | None:

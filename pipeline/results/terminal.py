@@ -24,10 +24,11 @@ _OPTION = re.compile(r" --[a-z-]+[ =].*$")
 
 def show(run: StoredRun, top: int, advise: bool = True) -> None:
     """Print the findings, `top` high rows and the facts."""
-    summary, width = Summary(run), min(max(shutil.get_terminal_size((120, 0)).columns, 60), 140)
+    summary = Summary(run, top)
+    width = min(max(shutil.get_terminal_size((120, 0)).columns, 60), 140)
     blocks = [[headline(run)], [_wrapped("! ", line, width) for line in summary.warnings()]]
     if run.manifest.counts.flagged:
-        blocks += [_findings(summary, width), _rows(summary, top, width) if top else []]
+        blocks += [_findings(summary, width), _rows(summary, width) if top else []]
     blocks.append(["Run", *(_wrapped(f"  {a:<12}", b, width) for a, b in summary.facts())])
     blocks.append(_next_steps(run, top) if advise else [])
     text, encoding = (
@@ -62,8 +63,8 @@ def _findings(summary: Summary, width: int) -> list[str]:
     return lines
 
 
-def _rows(summary: Summary, top: int, width: int) -> list[str]:
-    rows = Outliers(summary.run, summary.findings.top_rows(top), NAME_WIDTH)
+def _rows(summary: Summary, width: int) -> list[str]:
+    rows = Outliers(summary.run, summary.findings.top_rows(), NAME_WIDTH)
     columns = [["row", *map(str, rows.evidence["rows"].tolist())]]
     if rows.id:
         ids = cells.written(rows.reasons.records[rows.id])

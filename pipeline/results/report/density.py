@@ -73,7 +73,8 @@ def _ordinary(run: StoredRun) -> np.ndarray:
 
 def _caption(run: StoredRun, drawn: Arrays) -> str:
     whose = "the reference table's" if run.old and run.manifest.reference else "the"
-    caption = f"Blue is a sample of {whose} rows that were not flagged."
+    noun = "points" if run.manifest.point_cloud else "rows"
+    caption = f"Blue is a sample of {whose} {noun} that were not flagged."
     if (count := len(drawn["kind"])) < (total := run.manifest.counts.flagged):
         caption += f" {count:,} of the {counted(total, 'outlier')} are drawn."
     return caption

@@ -25,11 +25,10 @@ def write(run: StoredRun, location: str | os.PathLike[str], overwrite: bool) -> 
     from outsift.results.report.pictures import pictures
 
     path = destination.output(run, location, overwrite or _is_report(absolute(location)))
-    summary = Summary(run)
+    summary = Summary(run, TOP_ROWS)
     page = _render(
         "report.html",
         summary,
-        TOP_ROWS,
         funnel=_funnel(run.summary["counts"]),
         pictures=pictures(run, summary.findings),
         settings=_settings(run.summary["settings"]),
@@ -39,10 +38,10 @@ def write(run: StoredRun, location: str | os.PathLike[str], overwrite: bool) -> 
 
 
 def card(run: StoredRun) -> str:
-    return _render("card.html", Summary(run), CARD_ROWS)
+    return _render("card.html", Summary(run, CARD_ROWS))
 
 
-def _render(template: str, summary: Summary, top: int, **content: Any) -> str:
+def _render(template: str, summary: Summary, **content: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(os.path.dirname(__file__)),
         autoescape=True,
@@ -53,13 +52,13 @@ def _render(template: str, summary: Summary, top: int, **content: Any) -> str:
     helpers = ("plain", "number", "percent", "counted")
     environment.globals.update({name: getattr(wording, name) for name in helpers})
     run, findings = summary.run, summary.findings
-    rows = Outliers(run, findings.top_rows(top), wording.NAME_WIDTH)
+    rows = Outliers(run, findings.top_rows(), wording.NAME_WIDTH)
     return environment.get_template(template).render(
         run=run.summary,
         headline=headline(run),
         warnings=summary.warnings(),
         facts=summary.facts(),
-        findings=findings.listed(min(top, TOP_FINDINGS), wording.NAME_WIDTH),
+        findings=findings.listed(TOP_FINDINGS, wording.NAME_WIDTH),
         finding_count=len(findings),
         entries=rows.entries(),
         values_shown=VALUES_SHOWN,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from outsift.results import flagged
+from outsift.results import clumps, flagged
 from outsift.results.findings import Findings
 from outsift.results.flagged import Arrays
 from outsift.results.report import canvas, density, methods, scores
@@ -12,17 +12,16 @@ from outsift.stored import StoredRun
 
 MOST_DRAWN = 1500
 MOST_BARS = 8
-_HIGHEST_DRAWN = 200
 
 
 def pictures(run: StoredRun, findings: Findings) -> list[Picture]:
-    even = flagged.spread(run, MOST_DRAWN, "rows", "numbers", "columns", "kind")
+    names = ("rows", "numbers", "columns", "usual", "kind", "segment")
     # An even choice alone would miss a few single errors among many placeholders.
-    highest = findings.top_rows(_HIGHEST_DRAWN)
+    even, highest = flagged.spread(run, MOST_DRAWN, *names), findings.top_rows()
+    for some in (even, highest):
+        some["kind"] = clumps.membership(run, some)[1]
     highest = flagged.take(highest, ~np.isin(highest["rows"], even["rows"]))
-    drawn = flagged.joined(
-        [{name: some[name] for name in ("numbers", "kind")} for some in (even, highest)]
-    )
+    drawn = {name: np.concatenate([even[name], highest[name]]) for name in ("numbers", "kind")}
     first, used = even["columns"][:, 0], (run.result / "encoder").array("used")
     counts = np.bincount(first[first >= 0], minlength=len(run.manifest.read_columns))
     ranked = np.argsort(-counts[used], kind="stable")
