@@ -22,7 +22,7 @@ class StoredRun:
         self.summary: dict[str, Any] = self.store.finished()
         self.old = migrate.is_old(self.summary)
         self.manifest = migrate.manifest(self.summary) if self.old else Manifest.of(self.summary)
-        self.memo: dict[str, Any] = {}  # small things that took a pass over the flagged rows
+        self.memo: dict[str, Any] = {}  # small things that were slow to read or work out
         self._stored = self.store.results / self.manifest.result
 
     @cached_property

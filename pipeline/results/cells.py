@@ -16,7 +16,7 @@ _IDLE_ZEROS = re.compile(r"(?: 00:00:00(?:\.0+)?$|\.0+(?!\d)|(\.\d*[1-9])0+(?!\d
 
 def scored_type(schema: pa.Schema, name: str) -> pa.DataType:
     """The type whose values a scored column's numbers stand for. Times count in seconds."""
-    if (place := schema.get_field_index(name)) < 0:  # an element of a vector
+    if (place := schema.get_field_index(name)) < 0:  # such as an element of a vector
         return pa.float64()
     field = schema.field(place)
     if form := (field.metadata or {}).get(FORM_KEY):

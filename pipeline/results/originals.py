@@ -30,6 +30,15 @@ def stored_records(run: StoredRun, rows: np.ndarray) -> pa.Table:
     return _records(run.result / "values", run.manifest.value_pages, rows)
 
 
+def schema(run: StoredRun) -> pa.Schema:
+    """The types that say what the scored numbers mean."""
+    if "schema" not in run.memo:
+        # Format 1 counted times in units of their own, so there they are shown as numbers.
+        none = np.zeros(0, np.int64)
+        run.memo["schema"] = pa.schema([]) if run.old else stored_records(run, none).schema
+    return run.memo["schema"]
+
+
 def example_records(run: StoredRun, rows: np.ndarray) -> pa.Table:
     """As `stored_records`, of rows that were kept as examples."""
     return _records(run.result / "examples", run.manifest.example_pages, rows)

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from outsift.results import cells, clumps, flagged, wording
+from outsift.results import cells, clumps, flagged, originals, wording
 from outsift.results.flagged import Arrays
-from outsift.results.originals import stored_records
 from outsift.results.wording import NAME_WIDTH, plain
 from outsift.storage.options import pasteable
 from outsift.stored import StoredRun
@@ -26,10 +25,11 @@ class Reasons:
     def __init__(self, run: StoredRun, evidence: Arrays, width: int = 0) -> None:
         """Column names are cut to `width`."""
         self.run, self.evidence, self._width = run, evidence, width
-        self.records = stored_records(run, evidence["rows"])
+        self.records = originals.stored_records(run, evidence["rows"])
         self._names, self._values = run.manifest.read_columns, flagged.named_values(evidence)
         spatial = run.manifest.point_cloud
         self._no_column = "far from other points" if spatial else "no single column stands out"
+        self._schema = originals.schema(run)
         self._clumps, self._kinds = clumps.membership(run, evidence)
 
     @cached_property
@@ -164,6 +164,4 @@ class Reasons:
         return wording.column(self._names[column], width or self._width)
 
     def _type(self, column: int) -> pa.DataType:
-        if self.run.old:  # Format 1 counted times in units of their own, so they stay numbers.
-            return pa.float64()
-        return cells.scored_type(self.records.schema, self._names[column])
+        return cells.scored_type(self._schema, self._names[column])

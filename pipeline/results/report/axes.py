@@ -13,7 +13,8 @@ from outsift.workers.prepare.encoder import Encoder
 
 # An axis reaches at most this many times the ordinary rows' range beyond them.
 ROOM = 4.0
-_TICKS = 6
+_TICKS = 5
+_DAY = 86_400
 _VAST = 1e150
 
 
@@ -24,7 +25,7 @@ class Axis:
         """Of the column at this place among those scored, for (n, d) rows of both sorts."""
         encoder = Encoder((run.result / "encoder").load())
         name, self._warp = run.manifest.columns[place], encoder.warps.take(place)
-        self._type = cells.scored_type(originals.stored_records(run, np.zeros(0, int)).schema, name)
+        self._type = cells.scored_type(originals.schema(run), name)
         self.warped = bool(self._warp.bend > 0)
         self._label = column(name, canvas.LABEL_WIDTH) + " (warped)" * self.warped
         self.ordinary = self.placed(ordinary[:, encoder.used[place]])
@@ -42,12 +43,14 @@ class Axis:
         if cells.is_time(self._type):
             places = np.linspace(*self.limits, 7)[1::2]
             values = self._warp.undo(places) if self.warped else places
-            axis.set_ticks(places, cells.contrasted(self._type, values, values + np.inf)[0])
+            values = np.round(values / _DAY) * _DAY if np.ptp(values) > 4 * _DAY else values
+            texts = cells.contrasted(self._type, values, values + np.inf)[0]
+            axis.set_ticks(self.placed(values), texts)
         elif self.warped:
             values = self._round_values()
             axis.set_ticks(self.placed(values), [number(value, 6) for value in values])
         else:
-            axis.get_major_locator().set_params(nbins=_TICKS - 1)
+            axis.get_major_locator().set_params(nbins=_TICKS)
 
     def _round_values(self) -> np.ndarray:
         """Round values that lie about evenly along the warped axis."""

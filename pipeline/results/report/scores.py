@@ -1,5 +1,7 @@
 """The distribution of the scores, with the cut-off."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
@@ -15,49 +17,60 @@ MOST_SCORES = 1_000_000
 BINS = 90
 # The axis ends within this factor of the cut-off, so that one wild row cannot flatten it.
 REACH = 1000.0
+Sort = tuple[str, str, np.ndarray, float]  # label, colour, sampled scores, and rows in all
 
 
 def picture(run: StoredRun) -> Picture:
-    counts, cutoff = run.summary["counts"], run.summary["cutoff"]
-    ordinary = _unflagged(run)
+    counts, ordinary = run.manifest.counts, _unflagged(run)
     scores, kind = flagged.spread(run, MOST_SCORES, "score", "kind").values()
     # A faulty cell earns its row a fixed score, which measures nothing.
     outliers = scores[kind < Kind.PLACEHOLDER]
-    measured = counts["flagged"] * len(outliers) / max(len(scores), 1)
-    edges = _edges(np.concatenate([ordinary, outliers]), cutoff if len(outliers) else None)
-    figure, (axes,) = canvas.panels(1, 3.0)
-    kinds = [
+    sorts = [
+        ("not flagged", canvas.ORDINARY, ordinary, counts.rows - counts.skipped - counts.flagged),
         (
-            "not flagged",
-            canvas.ORDINARY,
-            ordinary,
-            counts["rows"] - counts["skipped"] - counts["flagged"],
+            "flagged",
+            canvas.ISOLATED,
+            outliers,
+            counts.flagged * len(outliers) / max(len(scores), 1),
         ),
-        ("flagged", canvas.ISOLATED, outliers, measured),
     ]
-    for label, colour, values, total in kinds:
-        if len(values):
-            heights = np.histogram(np.clip(values[values > 0], edges[0], edges[-1]), edges)[0]
-            axes.stairs(heights * total / len(values), edges, fill=True, color=colour, label=label)
-    if cutoff and len(outliers):
-        canvas.mark_limit(axes, cutoff, f"cut-off {number(cutoff)}")
-    axes.set(xscale="log", xlabel="score", ylabel="rows", ylim=(0.5, 2 * counts["rows"]))
-    axes.set_yscale("log")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if edges[-1] < 1e4 * edges[0] else (1,)))
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
-        axis.set_minor_formatter(NullFormatter())
-
+    sorts = [sort for sort in sorts if len(sort[2])]
+    # A method with outputs of its own decides by those, and lifts the scores of the rows that it
+    # flags. On one axis the lift would look like a gap in the data.
+    apart = len(sorts) == 2 and bool(run.details)
+    figure, panels = canvas.panels(1 + apart, 3.0)
+    cutoff = run.manifest.cutoff if len(outliers) and not apart else None
+    for panel, own in zip(panels, [sorts[:1], sorts[1:]] if apart else [sorts], strict=True):
+        _histogram(panel, own, cutoff, counts.rows)
     caption = "Both axes are logarithmic, and the end bars include any scores beyond them."
+    if apart:
+        caption += " This method's verdict sets a row's score, so the two sides are not comparable."
     if not (ordinary.all() and outliers.all()):
         caption += " Rows that score 0 are not drawn."
     if len(outliers) < len(scores):
         caption += " Rows with a faulty cell are flagged without a distance, and are not drawn."
-    if counts["cleared"]:
+    if counts.cleared:
         caption += " The score of a row that the filter cleared is an estimate."
-    if len(ordinary) + len(scores) < counts["rows"] - counts["skipped"]:
+    if len(ordinary) + len(scores) < counts.rows - counts.skipped:
         caption += " Heights are scaled up from a sample."
     return Picture("Scores and the cut-off", canvas.data_url(figure), caption)
+
+
+def _histogram(panel: Any, sorts: list[Sort], cutoff: float | None, rows: int) -> None:
+    edges = _edges(np.concatenate([np.zeros(0), *(values for _, _, values, _ in sorts)]), cutoff)
+    for label, colour, values, total in sorts:
+        heights = np.histogram(np.clip(values[values > 0], edges[0], edges[-1]), edges)[0]
+        panel.stairs(heights * total / len(values), edges, fill=True, color=colour, label=label)
+    if cutoff:
+        canvas.mark_limit(panel, cutoff, f"cut-off {number(cutoff)}")
+    panel.set(xscale="log", xlabel="score", ylabel="rows", ylim=(0.5, 2 * rows))
+    panel.set_yscale("log")
+    panel.xaxis.set_major_locator(
+        LogLocator(subs=(1, 2, 5) if edges[-1] < 1e3 * edges[0] else (1,))
+    )
+    for axis in (panel.xaxis, panel.yaxis):
+        axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+        axis.set_minor_formatter(NullFormatter())
 
 
 def _unflagged(run: StoredRun) -> np.ndarray:
@@ -75,7 +88,7 @@ def _unflagged(run: StoredRun) -> np.ndarray:
 def _edges(scores: np.ndarray, cutoff: float | None) -> np.ndarray:
     """Logarithmic bins, one of which starts at the cut-off."""
     positive = scores[scores > 0] if (scores > 0).any() else np.ones(1)
-    pivot = cutoff or positive.max()
+    pivot = cutoff or np.median(positive)
     low = min(np.quantile(positive, 0.0005), pivot / 2)
     high = np.clip(positive.max(), 1.5 * pivot, REACH * pivot)
     below, above = np.log([low / pivot, high / pivot])

@@ -101,3 +101,28 @@ def test_a_report_replaces_a_report_but_no_other_file(tmp_path):
         run.report(tmp_path / "report.html")
     run.report(tmp_path / "report.html", overwrite=True)
     report(run, tmp_path)
+
+
+def test_findings_lead_and_a_skewed_column_gets_a_warped_axis(tmp_path):
+    table = pd.DataFrame(normal(3000, 3), columns=["price", "size", "weight"])
+    table["price"] = np.exp(3 * table["price"])
+    table.loc[:99, "size"], table.loc[100, "weight"], table.loc[101:400, "weight"] = (
+        -999,
+        np.inf,
+        np.nan,
+    )
+    page = report(outsift.detect(table), tmp_path)
+    assert page.text.index("placeholder -999 in size") < page.text.index("Where the outliers lie")
+    assert "infinity in weight" in page.text
+    assert "price (warped)" in page.drawn and "size (warped)" not in page.drawn
+
+
+def test_a_point_cloud_is_drawn_from_above_and_from_the_side(tmp_path):
+    laspy = pytest.importorskip("laspy")
+    points = np.random.default_rng(0).uniform(0, [100, 50, 1], (3000, 3))
+    points[5, 2] = 40
+    cloud = laspy.create()
+    cloud.xyz = points
+    cloud.write(tmp_path / "tile.las")
+    page = report(outsift.detect(tmp_path / "tile.las"), tmp_path)
+    assert "From above" in page.drawn and "From the side" in page.drawn
