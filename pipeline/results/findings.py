@@ -153,7 +153,7 @@ def _hashed(*parts: np.ndarray) -> np.ndarray:
 
 
 def _tallied(entries: Arrays, turns: int) -> Arrays:
-    """The highest entry of each cause, which carries its count, then the next highest, and so on."""
+    """The highest entry of each cause, which carries its count, then the next, and so on."""
     ordered = np.sort(entries["cause"])
     causes = ordered[np.append(True, ordered[1:] != ordered[:-1])]
     which, score, kept = causes.searchsorted(entries["cause"]), entries["score"].copy(), []

@@ -23,7 +23,7 @@ def sales(rows, seed):
 def test_the_recipes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = sales(3000, 0)
-    table.loc[7, "total"] *= 10
+    table.loc[7, "total"] *= 1000
     table.to_csv("sales.csv", index=False)
     sales(500, 1).to_csv("today.csv", index=False)
     printed, names = [], {}
