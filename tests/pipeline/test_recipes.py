@@ -14,7 +14,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "recipes.md"
 
 def sales(rows, seed):
     random = np.random.default_rng(seed)
-    shop, quantity = random.integers(3, size=rows), random.integers(1, 20, rows)
+    shop = random.integers(3, size=rows)
+    quantity = random.integers(1, 10, rows) + 10 * shop
     price = (random.lognormal(1, 0.2, rows) * 3**shop).round(2)
     columns = {"quantity": quantity, "price": price, "total": (quantity * price).round(2)}
     return pd.DataFrame({"shop": np.array(list("ABC"))[shop], **columns})
