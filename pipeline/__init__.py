@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from outsift.api import detect, open, score
     from outsift.run import Run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["DamagedRunError", "FailedCheckError", "InputError", "Run", "detect", "open", "score"]
 
 
