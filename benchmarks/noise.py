@@ -25,7 +25,8 @@ def flags(xyz: np.ndarray, **options: object) -> np.ndarray:
         las.header.scales, las.header.offsets = [0.001] * 3, xyz.min(axis=0).round()
         las.xyz = xyz
         las.write(path := Path(folder, "cloud.las"))
-        return outsift.detect(path, Path(folder, "run.zarr"), **options).outlier[:]
+        run = outsift.detect(path, Path(folder, "run.zarr"), quiet=True, **options)
+        return np.asarray(run.outlier)
 
 
 def compare(name: str, xyz: np.ndarray, kinds: np.ndarray) -> None:

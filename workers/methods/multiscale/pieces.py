@@ -48,16 +48,7 @@ def survey(points: np.ndarray) -> Surveyed:
     columns = _in_cells(points[:, :2])
     leaves, usual = columns.nodes[columns.leaves()], np.empty(len(points))
     _medians(leaves, columns.rows, spacing, usual)
-    piece = _pieces(neighbours)
-    sizes = np.bincount(piece)
-    haziness = np.bincount(piece, _haziness(points, neighbours, spacing / usual))
-    solid = haziness <= max(haziness.min(), 0)
-    large = solid & (sizes >= min(_LARGE, sizes[solid].max()))
-    surface, small = large[piece], np.flatnonzero((solid & ~large & (sizes > 1))[piece])
-    gaps = Balls.around(cells, surface).nearest(points[small]).radii_away
-    closest = np.linalg.norm(points[neighbours[small, 0]] - points[small], axis=1)
-    closest = np.minimum(closest, usual[small] / 2)  # On a surface, it is about half the spacing.
-    surface[small] = _standing(points[small], piece[small], gaps, closest)
+    surface = _on_surface(cells, points, neighbours, spacing, usual)
     height = np.zeros(len(points), np.float32)
     if points.shape[1] == 3:
         _ranges(leaves, columns.rows, cells.columns[2], surface, height)
@@ -80,6 +71,23 @@ def _neighbours(cells: Cells, points: np.ndarray) -> tuple[np.ndarray, np.ndarra
         squared, neighbours[some] = search(cells, weights, points[some], own, count, homes=own)
         spacing[some] = np.einsum("ij->i", np.sqrt(squared)) / count
     return neighbours, spacing
+
+
+def _on_surface(
+    cells: Cells, points: np.ndarray, neighbours: np.ndarray, spacing: np.ndarray, usual: np.ndarray
+) -> np.ndarray:
+    """`usual` is the median spacing in each point's column. Some piece is always surface."""
+    piece = _pieces(neighbours)
+    sizes = np.bincount(piece)
+    haziness = np.bincount(piece, _haziness(points, neighbours, spacing / usual))
+    solid = haziness <= max(haziness.min(), 0)
+    large = solid & (sizes >= min(_LARGE, sizes[solid].max()))
+    surface, small = large[piece], np.flatnonzero((solid & ~large & (sizes > 1))[piece])
+    gaps = Balls.around(cells, surface).nearest(points[small]).radii_away
+    closest = np.linalg.norm(points[neighbours[small, 0]] - points[small], axis=1)
+    closest = np.minimum(closest, usual[small] / 2)  # On a surface, it is about half the spacing.
+    surface[small] = _standing(points[small], piece[small], gaps, closest)
+    return surface
 
 
 def _haziness(points: np.ndarray, neighbours: np.ndarray, sparseness: np.ndarray) -> np.ndarray:
