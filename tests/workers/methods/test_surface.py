@@ -82,14 +82,15 @@ def test_plentiful_haze_is_not_taken_for_a_sparse_surface():
     assert flags(np.r_[forest(4), haze])[20_000:].all()
 
 
-def test_a_wire_a_roof_and_water_are_spared():
+def test_wires_a_roof_and_water_are_spared():
     random = np.random.default_rng(0)
     ground = random.uniform(0, [70, 70, 0.05], (20_000, 3))
-    along = np.arange(0, 70, 0.7)
+    along = np.arange(0, 70, 1.2)
     wire = np.c_[along, 10 + 0.3 * along, 12 + (along - 35) ** 2 / 400]
+    stacked = np.linspace([[10, 40, 15], [10, 40, 19]], [[10, 70, 15], [10, 70, 19]], 36)
     roof = random.uniform([50, 50, 15], [54, 54, 15.05], (64, 3))
     water = random.uniform([70, 0, -1], [100, 70, -0.95], (300, 3))
-    flagged = flags(np.r_[ground, wire, roof, water, [[30, 60, 12]]])
+    flagged = flags(np.r_[ground, wire, *stacked, roof, water, [[30, 60, 12]]])
     assert flagged[-1] and flagged[20_000:].sum() <= 3
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from outsift.workers.kernels.jit import kernel
 
 _FLAT = 0.1  # the scatter of heights around a plane, over the scatter in x and y
+_ALONG = 4  # neighbours on one wire. The next may be on another, above or below it.
 
 
 def lie_flat(points: np.ndarray, nearby: np.ndarray) -> np.ndarray:
@@ -13,6 +14,17 @@ def lie_flat(points: np.ndarray, nearby: np.ndarray) -> np.ndarray:
     if points.shape[1] == 3:
         _lie_flat(np.ascontiguousarray(nearby - points[:, None], np.float64), flat)
     return flat
+
+
+def lie_in_line(points: np.ndarray, nearby: np.ndarray) -> np.ndarray:
+    """Whether each lies with the nearest few of them on one line, at less than 45 degrees."""
+    if points.shape[1] < 3:
+        return np.zeros(len(points), bool)
+    offsets = np.concatenate([points[:, None], nearby[:, :_ALONG]], axis=1)
+    offsets -= offsets.mean(axis=1, keepdims=True)
+    scatter, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
+    thin = scatter[:, 0] + scatter[:, 1] < _FLAT**2 * scatter[:, 2]
+    return thin & (axes[:, 2, 2] ** 2 < 0.5)
 
 
 @kernel

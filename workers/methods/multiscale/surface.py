@@ -17,18 +17,21 @@ import numpy as np
 from outsift.workers.methods.base import Method, Sample, Searched, Shelter
 from outsift.workers.methods.multiscale import pieces
 from outsift.workers.methods.multiscale.balls import Balls, narrow
-from outsift.workers.methods.multiscale.flatness import lie_flat
+from outsift.workers.methods.multiscale.flatness import lie_flat, lie_in_line
 from outsift.workers.methods.verdicts import locate
 from outsift.workers.options import USUAL_K
 
 # A fixed rate makes a piece of the same size in a survey as in one of its tiles.
 _RATE, _FEWEST_SAMPLED = 0.1, 64
 _REACH, _ISOLATED = 1.75, 1.5  # spacings
+_TALL_REACH = 2.25  # where the surface is tall. The filter clears most of a forest with it.
 # A floating point is this many times as far from the surface as from its neighbours. Otherwise
 # it may be on a part of the surface that the sample happened to miss.
 _APART = 3.0
 _TWIG = 0.25  # of the surface's height. Vegetation is full of smaller gaps.
-_SPARSEST_FLAT = 2.0  # times the limit of isolation. A flat layer that is sparser still is haze.
+# A flat layer is haze if a point's second neighbour is this many limits of isolation away.
+# The farther ones would not do, since along a wire their distances grow quickly.
+_SPARSEST_FLAT = 1.5
 _FEWEST_FLAT = 6  # neighbours. Fewer lie in a plane by chance.
 
 
@@ -40,8 +43,9 @@ class Surface(Method):
         # More neighbours lie farther away. Another rate changes the spacing, but not `near`.
         for_k = max(self.k / USUAL_K, 1) ** (1 / 2)
         for_rate = (len(points) / sample.total / _RATE) ** (1 / 3)
+        reach = np.clip(_TWIG * height, _REACH * spacing, _TALL_REACH * spacing)
         self.state.update(
-            Balls.around(cells, _REACH * spacing)._asdict(),
+            Balls.around(cells, reach)._asdict(),
             height=height.astype(np.float32),
             isolated=np.array(_ISOLATED / _REACH * for_k * for_rate),  # in reaches
         )
@@ -69,19 +73,18 @@ class Surface(Method):
 
     def expand(self, found: Searched, threshold: float) -> np.ndarray:
         """Only for the neighbours' positions."""
-        return np.repeat(self._may_be_spared(*self._measures(found))[:, None], self.k, axis=1)
+        return np.repeat(self._may_be_spared(found)[:, None], self.k, axis=1)
 
     def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
-        measures = self._measures(candidates)
-        score, doubtful = np.maximum(*measures), self._may_be_spared(*measures)
+        score, doubtful = np.maximum(*self._measures(candidates)), self._may_be_spared(candidates)
         nearby = around.points[locate(around.rows, candidates.neighbours[doubtful])[0]]
-        flagged = score > 1
-        flagged[doubtful] = ~lie_flat(candidates.points[doubtful], nearby)
+        flagged, points = score > 1, candidates.points[doubtful]
+        flagged[doubtful] = ~(lie_flat(points, nearby) | lie_in_line(points, nearby))
         return np.where(flagged, score, np.minimum(self.weigh(candidates), 1)), flagged
 
     def clumped(self, candidates: Searched) -> np.ndarray:
         isolation, floating = self._measures(candidates)
-        return floating > isolation
+        return isolation <= np.minimum(floating, 1)
 
     @cached_property
     def _balls(self) -> Balls:
@@ -94,9 +97,11 @@ class Surface(Method):
         limit = np.max([reach, _APART * near, _TWIG * self.state["height"][ball]], axis=0)
         return near / (widest * self.state["isolated"]), away * (reach / limit)
 
-    def _may_be_spared(self, isolation: np.ndarray, floating: np.ndarray) -> np.ndarray:
-        noise = np.maximum(isolation, floating) > 1
-        return noise & (isolation <= _SPARSEST_FLAT) & (self.k >= _FEWEST_FLAT)
+    def _may_be_spared(self, found: Searched) -> np.ndarray:
+        if self.k < _FEWEST_FLAT:
+            return np.zeros(len(found.rows), bool)
+        close = found.distances[:, 1] <= _SPARSEST_FLAT * self.far(found.points)[:, 1]
+        return close & (np.maximum(*self._measures(found)) > 1)
 
 
 METHOD = Surface
