@@ -1,8 +1,6 @@
 """What the default finds in point clouds, beside PDAL's rule: the table in docs/methods/surface.md.
 
-    python benchmarks/noise.py [--points 300_000] [FILE.laz ...]
-
-Noise is planted in seeded scans, and in each given file, whose unit is taken for metres.
+python benchmarks/noise.py [--points 300_000]
 """
 
 import argparse
@@ -15,6 +13,7 @@ import scenes
 from measure import header, row
 
 import outsift
+from outsift.workers.prepare import sampling
 
 PDAL_RULE = {"method": "knn", "k": 8, "sigma": 2}
 
@@ -42,15 +41,17 @@ def compare(name: str, xyz: np.ndarray, kinds: np.ndarray) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--points", type=int, default=300_000)
-    parser.add_argument("files", nargs="*", type=Path)
     arguments = parser.parse_args()
     header("outsift / PDAL's rule", "High strays", "Low strays", "Clumps", "False flags")
     for scene in (scenes.forest, scenes.town):
         for density in (0.5, 2, 10, 50):
             xyz = scenes.scan(scene, density, arguments.points)
             compare(f"{scene.__name__}, {density} points/m²", *scenes.plant(xyz))
-    for path in arguments.files:
-        compare(path.name, *scenes.plant(laspy.read(path).xyz))
+    # The sample of a survey of 300 million points is as thin as this.
+    sampling._OTHER_ROWS = arguments.points // 150
+    for density in (2, 10):
+        xyz = scenes.scan(scenes.forest, density, arguments.points)
+        compare(f"forest, {density} points/m², 1 in 150 sampled", *scenes.plant(xyz))
 
 
 if __name__ == "__main__":

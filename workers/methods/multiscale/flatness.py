@@ -20,7 +20,7 @@ def lie_in_line(points: np.ndarray, nearby: np.ndarray) -> np.ndarray:
     """Whether each lies with the nearest few of them on one line, at less than 45 degrees."""
     if points.shape[1] < 3:
         return np.zeros(len(points), bool)
-    offsets = np.concatenate([points[:, None], nearby[:, :_ALONG]], axis=1)
+    offsets = np.concatenate([points[:, None], nearby[:, :_ALONG]], axis=1) - points[:, None]
     offsets -= offsets.mean(axis=1, keepdims=True)
     scatter, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
     thin = scatter[:, 0] + scatter[:, 1] < _FLAT**2 * scatter[:, 2]
