@@ -33,15 +33,18 @@ class Clump(NamedTuple):
         """The places of its rows."""
         numbers = evidence["numbers"]
         first = numbers[:, self.columns[0]]
-        places = np.flatnonzero((first >= self.low[0]) & (first <= self.high[0]))
-        kinds, segments = evidence["kind"][places], evidence["segment"][places]
-        places = places[(kinds <= Kind.CLUMP) & (segments == self.segment)]
+        inside = (first >= self.low[0]) & (first <= self.high[0])
+        inside &= (evidence["segment"] == self.segment) & (evidence["kind"] <= Kind.CLUMP.value)
+        places = np.flatnonzero(inside)
         for column, low, high in zip(self.columns[1:], self.low[1:], self.high[1:], strict=True):
-            values = numbers[places, column]
+            values = numbers[:, column][places]
             places = places[~((values < low) | (values > high))]  # A gap is no reason to leave.
-        higher = numbers[places, self.column, None] > evidence["usual"][places]
-        alike = (evidence["columns"][places] == self.column) & (higher == self.above)
-        return places[np.nonzero(alike)[0]]
+        named = np.flatnonzero(evidence["columns"].take(places, axis=0) == self.column)
+        which, rank = np.divmod(named, evidence["columns"].shape[1])
+        places = places[which]
+        return places[
+            (numbers[:, self.column][places] > evidence["usual"][places, rank]) == self.above
+        ]
 
 
 def clumps(run: StoredRun) -> list[Clump]:
@@ -52,9 +55,11 @@ def clumps(run: StoredRun) -> list[Clump]:
 
 def membership(run: StoredRun, evidence: Arrays) -> tuple[np.ndarray, np.ndarray]:
     """Each row's place among the `clumps`, or -1, and its kind. A clump includes its rim."""
-    member = np.full(len(evidence["rows"]), -1)
-    for number, clump in reversed(list(enumerate(clumps(run)))):
-        member[clump.holds(evidence)] = number
+    member, found = np.full(len(evidence["rows"]), -1), clumps(run)
+    # Each clump scans one column, which is quickest when its values lie side by side.
+    columnar = {**evidence, "numbers": np.asfortranarray(evidence["numbers"])} if found else {}
+    for number in reversed(range(len(found))):
+        member[found[number].holds(columnar)] = number
     return member, np.where(member < 0, evidence["kind"], np.uint8(Kind.CLUMP))
 
 
@@ -62,15 +67,19 @@ def _sample(run: StoredRun) -> Arrays:
     """Clumped rows, drawn by lot. Their numbers alone decide, not how they are stored."""
     most = max(_SAMPLED_VALUES // len(run.manifest.read_columns), 2 * MOST_CLUMPS)
     names = ("rows", "segment", "numbers", "columns", "usual", "kind")
-    held = {name: flagged.no_evidence(run)[name] for name in names}
+    pile = []
     for batch in flagged.batches(run):
         if (clumped := batch.array("kind") == Kind.CLUMP).any():
             some = batch.load(*names)
-            some = flagged.take(some, clumped & (some["columns"][:, 0] >= 0))
-            held = flagged.joined([held, some]) if len(held["rows"]) else some
-            lots = held["rows"].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-            held = flagged.take(held, np.argsort(lots)[:most])
-    return held
+            pile.append(flagged.take(some, clumped & (some["columns"][:, 0] >= 0)))
+            if sum(len(some["rows"]) for some in pile) > 2 * most:
+                pile = [_by_lot(flagged.joined(pile), most)]
+    return _by_lot(flagged.joined(pile), most) if pile else flagged.no_evidence(run)
+
+
+def _by_lot(evidence: Arrays, most: int) -> Arrays:
+    lots = evidence["rows"].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return flagged.take(evidence, np.argsort(lots)[:most])
 
 
 def _found(sample: Arrays, spatial: bool) -> list[Clump]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from outsift.manifest import Drift, Outcome
-from outsift.results import cells, originals
+from outsift.results import cells, originals, segmenting
 from outsift.results.wording import NAME_WIDTH, column, listed, number, percent
 from outsift.storage.options import pasteable
 from outsift.storage.run.group import Group, read_each
@@ -17,9 +17,10 @@ from outsift.storage.run.records import unpack
 from outsift.stored import StoredRun
 
 _CHANCE = 1e-4  # that a batch drawn like the reference table sets off one of the tests
-# A shift is the largest difference between two cumulative distributions. To count, it must exceed
-# what a twelfth of the reference table shows against the whole, taken to be within these limits.
-_SHIFTS, _STRETCHES = (0.1, 0.25), 12
+# A shift is the largest difference between two cumulative distributions. To count, it must be this
+# many times the reference table's own unrest, and that limit is kept within these bounds.
+_UNRESTS, _SHIFTS = 6, (0.1, 0.5)
+_FEWEST_STRETCHES, _SHORTEST_STRETCH = 6, 30
 _MORE_GAPS = 0.01  # the least rise, in the share of rows, that counts
 _MOST_BATCHES = 256
 _MOST_LISTED = 5
@@ -31,8 +32,9 @@ def measure(reference: StoredRun, result: Group, outcome: Outcome) -> Drift:
     surprise = math.log(2 * len(names) / _CHANCE)
     before, after = _comparable(reference, result, outcome)
     schema = unpack((result / "values" / outcome.value_pages[0][0]).array("arrow")).schema
+    share = outcome.counts.rows / known.counts.rows
     shifts = [
-        _shift(name, cells.scored_type(schema, name), before[:, j], after[:, j], surprise)
+        _shift(name, cells.scored_type(schema, name), before[:, j], after[:, j], share, surprise)
         for j, name in enumerate(names)
         if not (reference.old and name in known.constant)  # Format 1 kept no such values.
     ]
@@ -108,8 +110,14 @@ def _matched(old: np.ndarray, new: np.ndarray) -> list[np.ndarray]:
 
 
 def _shift(
-    name: str, kind: pa.DataType, before: np.ndarray, after: np.ndarray, surprise: float
+    name: str,
+    kind: pa.DataType,
+    before: np.ndarray,
+    after: np.ndarray,
+    share: float,
+    surprise: float,
 ) -> dict | None:
+    """`share` is the size of the batch, against that of the reference table."""
     before, after = (values[np.isfinite(values)].astype(np.float64) for values in (before, after))
     if not (len(before) and len(after)):
         return None
@@ -117,8 +125,7 @@ def _shift(
     distance = _distance(old, new)
     if distance <= max(math.sqrt(surprise / 2 * (1 / len(old) + 1 / len(new))), _SHIFTS[0]):
         return None
-    stretches = np.array_split(before, min(_STRETCHES, len(before)))
-    if distance <= min(max(_distance(old, np.sort(some)) for some in stretches), _SHIFTS[1]):
+    if distance <= min(_UNRESTS * _unrest(before, share), _SHIFTS[1]):
         return None
     return {
         "column": name,
@@ -128,6 +135,23 @@ def _shift(
         "outside": float(np.mean((new < old[0]) | (new > old[-1]))),
         "change": _change(kind, old, new),
     }
+
+
+def _unrest(values: np.ndarray, share: float) -> float:
+    """How much the mean rank moves from one batch-sized stretch of the reference table to the next.
+
+    Delays differ from one ordinary day to another, and distances do not. A steady trend, as in a
+    sorted column, is no unrest, and nor is what chance would give.
+    """
+    size = min(max(round(share * len(values)), _SHORTEST_STRETCH), len(values) // _FEWEST_STRETCHES)
+    if not size:
+        return 0.0
+    ranks, count = segmenting.ranks(values), len(values) // size
+    means = ranks[: count * size].reshape(count, size).mean(axis=1)
+    chance = (
+        ranks.var() / size * (1 + 2 * math.sqrt(3 / count))
+    )  # with two standard errors to spare
+    return math.sqrt(max(np.square(np.diff(means)).mean() / 2 - chance, 0))
 
 
 def _distance(old: np.ndarray, new: np.ndarray) -> float:
@@ -149,7 +173,7 @@ def _change(kind: pa.DataType, old: np.ndarray, new: np.ndarray) -> str:
     if 4 * moves[0] <= min(moves[1:]) or not moves[0]:
         return f"most values lie from {now[1]} to {now[2]}, against {then[1]} to {then[2]}"
     text = f"its median is {now[0]}, against {then[0]} in the reference"
-    if before[0] > 0 < after[0] and not cells.is_time(kind):
+    if before[1] > 0 < after[0] and not cells.is_time(kind):
         text += f" ({number(after[0] / before[0], 3)} times)"
     return text
 

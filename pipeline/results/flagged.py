@@ -8,6 +8,7 @@ from outsift.storage.run.group import Group
 from outsift.stored import StoredRun
 
 Arrays = dict[str, np.ndarray]
+_PILE_BYTES, _PILE_BATCHES = 2**21, 64
 
 
 def batches(run: StoredRun) -> list[Group]:
@@ -15,11 +16,19 @@ def batches(run: StoredRun) -> list[Group]:
 
 
 def located(run: StoredRun, *names: str) -> Iterator[Arrays]:
-    """Each batch's arrays, with the "batch" and "place" by which `fetched` finds a row again."""
-    for number, batch in enumerate(batches(run)):
+    """These arrays, with the "batch" and "place" by which `fetched` finds a row again.
+
+    Small batches are joined, since NumPy is quick only on long arrays.
+    """
+    groups, pile = batches(run), []
+    for number, batch in enumerate(groups):
         arrays = batch.load("rows", "score", *names)
         count = len(arrays["rows"])
-        yield {**arrays, "batch": np.full(count, number), "place": np.arange(count)}
+        pile.append({**arrays, "batch": np.full(count, number), "place": np.arange(count)})
+        held = sum(len(some["rows"]) for some in pile) * sum(a[:1].nbytes for a in arrays.values())
+        if held > _PILE_BYTES or len(pile) == _PILE_BATCHES or number == len(groups) - 1:
+            yield joined(pile) if pile[1:] else pile[0]
+            pile = []
 
 
 def fetched(run: StoredRun, wanted: Arrays) -> Arrays:

@@ -35,20 +35,20 @@ def suggestion(run: StoredRun) -> Suggestion | None:
     names = [
         n for n in manifest.ignored if n in records.column_names and n != manifest.settings["id"]
     ]
-    keys = {name: codes(records[name]) for name in names[: 4 * _MOST_COLUMNS]}
+    keys = {name: _codes(records[name]) for name in names[: 4 * _MOST_COLUMNS]}
     keys = {name: key for name, key in keys.items() if 0 < key.max() < most}
     if not keys:
         return None
     sampled, numbers = (run.result / "sample").load("rows", "numbers").values()
     used = (run.result / "encoder").array("used")
     used = used[:: -(-len(used) // _MOST_COLUMNS)]
-    columns = [_ranks(column) for column in numbers[sampled.searchsorted(rows)].T[used]]
+    columns = [ranks(column) for column in numbers[sampled.searchsorted(rows)].T[used]]
     shares = {name: np.mean([_explained(c, key) for c in columns]) for name, key in keys.items()}
     best = max(shares, key=lambda name: shares[name])
     return Suggestion(best, float(shares[best])) if shares[best] > _MOST else None
 
 
-def codes(column: pa.ChunkedArray) -> np.ndarray:
+def _codes(column: pa.ChunkedArray) -> np.ndarray:
     """A number from 0 for each distinct value; all 0 for a type that `--by` cannot take."""
     cells = one_chunk(column)
     try:
@@ -58,11 +58,11 @@ def codes(column: pa.ChunkedArray) -> np.ndarray:
         return np.zeros(len(cells), np.int32)
 
 
-def _ranks(values: np.ndarray) -> np.ndarray:
-    """Ranks, which outliers and skew cannot sway; NaN for a gap."""
+def ranks(values: np.ndarray) -> np.ndarray:
+    """Ranks from 0 to 1, which outliers and skew cannot sway; NaN for a gap."""
     ordered = np.sort(values)
-    ranks = ordered.searchsorted(values) + ordered.searchsorted(values, "right")
-    return np.where(np.isfinite(values), ranks, np.nan)
+    places = ordered.searchsorted(values) + ordered.searchsorted(values, "right")
+    return np.where(np.isfinite(values), places / (2 * len(values)), np.nan)
 
 
 def _explained(values: np.ndarray, key: np.ndarray) -> float:

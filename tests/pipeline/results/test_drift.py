@@ -71,3 +71,13 @@ def test_a_batch_from_one_segment_is_held_against_that_segment():
     new = outsift.score(old, pd.concat([shop("A", 30, 8), shop("Z", 1, 9)]))
     assert [shift["column"] for shift in new.summary["drift"]["shifted"]] == ["miles"]
     assert "unknown to the reference run, or too small (shop=Z)" in squeezed("show", new.store.url)
+
+
+def test_a_column_that_swings_from_day_to_day_is_allowed_to():
+    def days(levels, seed):
+        wind = np.repeat(levels, 200) + np.random.default_rng(seed).normal(size=200 * len(levels))
+        return trips(len(wind), seed)[["miles"]].assign(wind=wind)
+
+    old = outsift.detect(days(np.random.default_rng(0).normal(0, 0.6, 30), 10))
+    new = outsift.score(old, days([1.0], 11).assign(miles=lambda t: t["miles"] * 1.609))
+    assert [shift["column"] for shift in new.summary["drift"]["shifted"]] == ["miles"]
