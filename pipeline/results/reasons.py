@@ -92,7 +92,7 @@ class Reasons:
         """The option that would read the fault in the n-th row as a gap, if one would."""
         column, word = self.evidence["columns"][n, 0], self._words[n, 0]
         if self.evidence["kind"][n] == Kind.PLACEHOLDER and not cells.is_time(self._type(column)):
-            word = wording.exact(self._values[n, 0])
+            word = self._texts[0][n, 0]
         if not word or "," in word or len(word) > NAME_WIDTH or word == self._names[column]:
             return ""
         return pasteable("--missing", *(self.run.manifest.settings.get("missing") or ()), word)
@@ -145,7 +145,8 @@ class Reasons:
         for column, where in self._by_column(placeholder):
             if not cells.is_time(self._type(column)):
                 distinct, which = np.unique(values[where], return_inverse=True)
-                found[where] = np.array([wording.exact(v) for v in distinct], object)[which]
+                single = pa.types.is_float32(self._type(column))
+                found[where] = np.array([wording.exact(v, single) for v in distinct], object)[which]
         found[values == np.inf], found[values == -np.inf] = "infinity", "-infinity"
         stray = self._words != ""
         found[stray] = [f'"{plain(word, NAME_WIDTH)}"' for word in self._words[stray]]

@@ -43,10 +43,10 @@ def listed(items: Sequence[str], most: int = 12) -> str:
     return ", ".join(items[:most]) + more
 
 
-def exact(value: float) -> str:
-    """With the digits that would be typed to mean this very value, even in a float32 column."""
-    single = abs(value) < 1e38 and float(np.float32(value)) == value and value != round(value)
-    return str(np.float32(value) if single else float(value)).removesuffix(".0")
+def exact(value: float, single: bool) -> str:
+    """With the digits that would be typed to mean this very value, in float32 if it is `single`."""
+    short = single and (value % 1 or abs(value) > 1e15)
+    return str(np.float32(value) if short else float(value)).removesuffix(".0")
 
 
 def contrast(values: np.ndarray, usual: np.ndarray) -> tuple[list[str], list[str]]:
