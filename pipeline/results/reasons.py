@@ -79,7 +79,7 @@ class Reasons:
 
     @cached_property
     def findings(self) -> list[str]:
-        """Rows have the same name here exactly when `findings.tally` counts them together."""
+        """Rows have the same name here exactly when `Findings` counts them together."""
         kinds, first = self._kinds, self.evidence["columns"][:, 0]
         above = self._values[:, 0] > self.evidence["usual"][:, 0]
         faulty = np.where(kinds >= Kind.PLACEHOLDER, self._texts[0][:, 0], "")
@@ -105,7 +105,8 @@ class Reasons:
         if kind == Kind.EXCEPTION:
             return f"exceptions in {self._name(column)}, which is nearly constant"
         if kind == Kind.INVALID:
-            return f"{'stray word ' * text.startswith(chr(34))}{text} in {self._name(column)}"
+            opening = "" if text.endswith("infinity") else "stray word "
+            return f"{opening}{text} in {self._name(column)}"
         place = f", for {segment}" if segment else ""
         if clump >= 0:
             own = clumps.clumps(self.run)[clump]

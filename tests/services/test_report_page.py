@@ -33,5 +33,5 @@ def test_the_pictures_appear_in_a_browser(tmp_path):
 
     # Only the pictures use this colour: the first for the group's points, a later one for its bar.
     coloured = (np.abs(imread(shot)[..., :3] - to_rgb(GROUP)) < 0.02).all(axis=2)
-    assert coloured[:1500].any()
-    assert coloured[1500:].sum() > 1000
+    assert coloured[:1400].any()
+    assert coloured[1400:].sum() > 1000

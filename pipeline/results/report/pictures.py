@@ -9,6 +9,7 @@ from outsift.results.report import canvas, density, methods, scores
 from outsift.results.report.canvas import Picture
 from outsift.results.wording import column
 from outsift.stored import StoredRun
+from outsift.workers.prepare.kinds import Kind
 
 MOST_DRAWN = 1500
 MOST_BARS = 8
@@ -21,10 +22,14 @@ def pictures(run: StoredRun, findings: Findings) -> list[Picture]:
     for some in (even, highest):
         some["kind"] = clumps.membership(run, some)[1]
     highest = flagged.take(highest, ~np.isin(highest["rows"], even["rows"]))
-    drawn = {name: np.concatenate([even[name], highest[name]]) for name in ("numbers", "kind")}
+    drawn = {name: np.concatenate([even[name], highest[name]]) for name in names}
     first, used = even["columns"][:, 0], (run.result / "encoder").array("used")
     counts = np.bincount(first[first >= 0], minlength=len(run.manifest.read_columns))
-    ranked = np.argsort(-counts[used], kind="stable")
+    # A faulty cell needs no picture to be understood, so the other rows choose the columns.
+    searched = first[(first >= 0) & (even["kind"] < Kind.PLACEHOLDER)]
+    ranked = np.lexsort((-counts[used], -np.bincount(searched, minlength=len(counts))[used]))
+    in_view = np.isin(drawn["columns"][:, 0], used[ranked[:3]])
+    drawn = flagged.take(drawn, in_view | (drawn["kind"] < Kind.PLACEHOLDER))
     spatial = run.manifest.point_cloud and len(used) == 3
     with canvas.styled():
         found = [density.survey(run, drawn) if spatial else density.picture(run, drawn, ranked)]
