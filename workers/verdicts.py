@@ -72,12 +72,17 @@ def suspects(judged: Verdicts, ranked: bool) -> Verdicts:
 
 
 def evidence(
-    suspects: Verdicts, numbers: np.ndarray, encoder: Encoder, ordinary: np.ndarray, segment: int
+    suspects: Verdicts,
+    numbers: np.ndarray,
+    encoder: Encoder,
+    ordinary: np.ndarray,
+    segment: int,
+    point_cloud: bool = False,
 ) -> Arrays:
     """What a run stores about flagged rows, whose (n, d) `numbers` these are."""
     numbers = np.array(numbers, np.float64, order="C")
     kept = {name: getattr(suspects, name) for name in ("rows", "score", "kind", "neighbours")}
-    causes = explain(encoder, ordinary, numbers, suspects.kind)
+    causes = explain(encoder, ordinary, numbers, suspects.kind, point_cloud)
     return {
         **kept,
         "segment": np.full(len(numbers), segment, np.int64),

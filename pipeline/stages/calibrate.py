@@ -13,9 +13,10 @@ from outsift.storage.run.group import Group
 from outsift.workers import calibration, methods
 from outsift.workers.calibration import Sampled
 from outsift.workers.filters import planning
-from outsift.workers.filters.cover import KEPT, Cover, Frame
+from outsift.workers.filters.cover import Cover, Frame
 from outsift.workers.filters.estimates import Estimates
 from outsift.workers.filters.grid import Grid
+from outsift.workers.filters.locating import KEPT
 from outsift.workers.filters.planning import Demand, Levels
 from outsift.workers.methods.base import Method, Sample
 from outsift.workers.options import MethodOptions

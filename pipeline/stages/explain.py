@@ -54,7 +54,8 @@ def _explain(
         if len(places):
             known, columns = stored()
             numbers = columns.take(np.searchsorted(known, places.astype(known.dtype)), axis=1).T
-        save(task, count, judged, verdicts.evidence(suspects, numbers, encoder, ordinary, segment))
+        about = (encoder, ordinary, segment, model.options.point_cloud)
+        save(task, count, judged, verdicts.evidence(suspects, numbers, *about))
         explained += len(places)
     return {"batches": list(range(1, count + 1)), "rows_out": explained}
 

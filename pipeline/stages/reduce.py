@@ -12,7 +12,7 @@ from outsift.stages.layout import Layout
 from outsift.stages.read import Block
 from outsift.stages.scan import Table
 from outsift.storage.run.group import Group
-from outsift.workers.filters.cover import KEPT
+from outsift.workers.filters.locating import KEPT
 from outsift.workers.prepare.kinds import SEARCHED, Kind
 from outsift.workers.prepare.sampling import spaced
 from outsift.workers.prepare.tiles import Tiles

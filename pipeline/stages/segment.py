@@ -157,6 +157,5 @@ def _record(
         neighbours=neighbours,
     )
     chosen = verdicts.suspects(found, options.ranked)
-    output.add(
-        found, verdicts.evidence(chosen, numbers[suspects], judged.encoder, judged.ordinary, key)
-    )
+    about = (judged.encoder, judged.ordinary, key, options.point_cloud)
+    output.add(found, verdicts.evidence(chosen, numbers[suspects], *about))

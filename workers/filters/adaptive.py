@@ -7,6 +7,7 @@ in cell order. Rows of other tiles could only bring its neighbours closer.
 
 import numpy as np
 
+from outsift.workers.filters.shelters import shelter_in_parts
 from outsift.workers.kernels.jit import inline, kernel
 from outsift.workers.kernels.simd import (
     TINY,
@@ -22,7 +23,7 @@ from outsift.workers.neighbours.search import WIDE
 from outsift.workers.neighbours.tree import START, STOP, Cells
 from outsift.workers.prepare.encoder import Encoder
 
-_CELLS_AT_ONCE = 4096  # that a method is asked to shelter
+_CELLS_AT_ONCE = 4096
 
 
 def clear(
@@ -42,8 +43,7 @@ def clear(
         some = leaves[start : start + _CELLS_AT_ONCE]
         means, squares = np.empty((len(some), len(weights))), np.zeros(len(some))
         _describe(cells, some, weights, means, squares)
-        given = method.shelter(encoder.positions(means), np.sqrt(squares), level)
-        shelter = Shelter(*(np.require(part, np.float64, ["C", "W"]) for part in given))
+        shelter = shelter_in_parts(method, encoder.positions(means), np.sqrt(squares), level)
         metric = (encoder.centre, weights, quick, tight)
         _clear(cells, some, shelter, *metric, method.k, windows, cleared, enough)
     return cleared, enough

@@ -16,30 +16,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outsift.workers.filters.grid import Grid, descend, draw_grid
-from outsift.workers.kernels.jit import inline, kernel
+from outsift.workers.filters.grid import Grid, draw_grid
+from outsift.workers.filters.locating import FARTHEST, KEPT, locate
+from outsift.workers.filters.shelters import shelter_in_parts
 from outsift.workers.kernels.simd import (
     TINY,
     WIDTH,
-    at_most,
-    count_lanes,
-    extremes,
-    lowest_lane,
-    measure_plainly,
 )
 from outsift.workers.methods.base import Method
 from outsift.workers.prepare.encoder import Encoder
 from outsift.workers.prepare.sampling import spaced
 
-# A mark is the upper half of the float32 squared distance, rounded up. Its sign bit says that
-# the row was not left behind as cleared.
-KEPT = np.uint16(0x8000)
 _EPSILON = float(np.finfo(np.float32).eps)
-_FARTHEST = 1e17  # positions are clipped here, so that their squares stay finite
 _ROWS_PER_CELL = 16  # sampled rows, at least
 _WITNESS_VALUES = 3 * 2**20  # of all cells; more would not stay in the processor's cache
+# In more columns than this, a cell is never small, and more cells than these clear no more rows.
+_BLURRED_WIDTH, _BLURRED_CELLS = 32, 256
 _NEAREST_VALUES = 2**20  # of room for rows' distances to their witnesses
-_RUN = 256  # rows that descend together
 
 
 class Frame(NamedTuple):
@@ -59,7 +52,7 @@ class Frame(NamedTuple):
         return (points - self.origin) * self.factor
 
     def narrow(self, points: np.ndarray) -> np.ndarray:
-        return np.clip(self.of(points), -_FARTHEST, _FARTHEST).astype(np.float32)
+        return np.clip(self.of(points), -FARTHEST, FARTHEST).astype(np.float32)
 
     def points(self, coordinates: np.ndarray) -> np.ndarray:
         return coordinates / self.factor + self.origin
@@ -91,7 +84,7 @@ class Cover(NamedTuple):
         for start in range(0, len(points), step):
             some = slice(start, start + step)
             columns = np.require(points[some].T, None, ["C", "W"])
-            count = _locate(self, columns, cells[some], marks[some], places, nearest)
+            count = locate(self, columns, cells[some], marks[some], places, nearest)
             close = places[:count] + start
             near = method.near(np.sqrt(nearest[:count], dtype=float) / self.gain) * self.gain
             marks[close[np.square(near) <= self.radius[cells[close]]]] &= ~KEPT
@@ -120,6 +113,8 @@ def witness_count(k: int) -> int:
 def grid_for(frame: Frame, points: np.ndarray, k: int) -> Grid:
     """As many cells as the sampled points, and the room for witnesses, allow."""
     affordable = _WITNESS_VALUES // (witness_count(k) * points.shape[1])
+    if points.shape[1] > _BLURRED_WIDTH:
+        affordable = min(affordable, _BLURRED_CELLS)
     depth = max(min(len(points) // _ROWS_PER_CELL, affordable), 1).bit_length() - 1
     return draw_grid(frame.narrow(points[spaced(max(8 << depth, 2**14), len(points))]), depth)
 
@@ -132,15 +127,15 @@ def build(frame: Frame, grid: Grid, witnesses: np.ndarray, method: Method, level
     gain, centres = float(frame.gain), grid.centres.astype(np.float64)
     columns = np.ascontiguousarray(frame.narrow(witnesses).transpose(0, 2, 1))
     distances = np.sqrt(np.square(columns - grid.centres[:, :, None]).sum(axis=1, dtype=float))
-    shelter = method.shelter(centres / gain, grid.spreads / gain, level)
+    shelter = shelter_in_parts(method, centres / gain, grid.spreads / gain, level)
     anchors, low, high = (part * gain for part in (shelter.anchors, shelter.low, shelter.high))
-    extent = np.minimum(np.maximum(distances[:, -1], 2.5 * grid.spreads), _FARTHEST / 4)
+    extent = np.minimum(np.maximum(distances[:, -1], 2.5 * grid.spreads), FARTHEST / 4)
     # Rounding moves a row, or a witness, by less than this.
     error = 4 * _EPSILON * (np.linalg.norm(centres, axis=1) + extent)
     tight = 1 - _EPSILON * (centres.shape[1] + 16)
     radius = shelter.radius * gain * tight - error
     reach = shelter.reach * gain * tight - error[:, None] - _EPSILON * _lengths(anchors)
-    low, high = (np.clip(edge, -_FARTHEST / 2, _FARTHEST / 2) for edge in (low, high))
+    low, high = (np.clip(edge, -FARTHEST / 2, FARTHEST / 2) for edge in (low, high))
     low, high = low + 4 * _EPSILON * np.abs(low), high - 4 * _EPSILON * np.abs(high)
     # The first witness is left out, since it can be the row itself.
     near = method.near(distances[:, 1 : method.k + 1] / gain) * gain
@@ -178,108 +173,5 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
 
 def _squared(limits: np.ndarray) -> np.ndarray:
     """A limit so small that its square could underflow proves nothing."""
-    squares = np.square(np.clip(limits, 0, _FARTHEST))
+    squares = np.square(np.clip(limits, 0, FARTHEST))
     return np.ascontiguousarray(np.where(squares > TINY, squares, -1), np.float32)
-
-
-@kernel
-def _locate(
-    cover: Cover,
-    columns: np.ndarray,  # (d, n) points
-    cells: np.ndarray,  # (n,) out
-    marks: np.ndarray,  # (n,) out
-    places: np.ndarray,  # (n,) out
-    nearest: np.ndarray,  # (n, k) out
-) -> int:
-    """Clear what is plain. Count and list the close cases, with their nearest witnesses."""
-    (width, count), k, close = columns.shape, nearest.shape[1], 0
-    measured = np.empty(cover.witnesses.shape[1], np.float32)
-    run = np.empty((_RUN, width), np.float32)
-    nodes, doubtful = np.empty(_RUN, np.uint32), np.empty(_RUN, np.uint32)
-    squares = np.empty(_RUN, np.float32)
-    bits, centres, sure = squares.view(np.uint32), cover.centres, cover.sure
-    for start in range(0, count, _RUN):
-        size = min(_RUN, count - start)
-        for j in range(width):
-            origin, factor = cover.origin[j], cover.factor[j]
-            for i in range(size):
-                value = (columns[j, np.uint64(start + i)] - origin) * factor
-                run[i, j] = min(max(value, -_FARTHEST), _FARTHEST)
-        descend(cover.column, cover.border, run, size, nodes)
-        doubts = 0
-        for i in range(size):
-            cell = nodes[i]
-            total = _squared_between(run, i, centres, cell)
-            squares[i], doubtful[np.uint64(doubts)] = total, i
-            doubts += total > sure[cell]
-        for i in range(size):
-            at = np.uint64(start + i)
-            cells[at], marks[at] = nodes[i], (bits[i] + np.uint32(0xFFFF)) >> np.uint32(16)
-        for n in range(doubts):
-            i = doubtful[n]
-            cell, within = np.int64(nodes[i]), -1
-            if squares[i] <= cover.extent[cell] and _sheltered(cover, run, i, cell):
-                within = _count_witnesses(cover, run, i, cell, k, measured)
-            if within <= k:
-                marks[np.uint64(start + i)] |= KEPT
-            if 0 < within <= k:  # `near` is no less than the nearest distance.
-                _take_nearest(measured, nearest, close)
-                places[close] = start + i
-                close += 1
-    return close
-
-
-@inline
-def _sheltered(cover: Cover, run: np.ndarray, i: int, cell: int) -> bool:
-    """Of row i of the (n, d) run."""
-    width, balls, inside = run.shape[1], cover.reach.shape[1], True
-    for j in range(width):
-        inside &= (cover.low[j] <= run[i, j]) & (run[i, j] <= cover.high[j])
-    for ball in range(balls):
-        inside &= (
-            _squared_between(run, i, cover.anchors, cell * balls + ball) <= cover.reach[cell, ball]
-        )
-    return inside
-
-
-@inline
-def _squared_between(rows: np.ndarray, i: int, others: np.ndarray, n: int) -> np.floating:
-    """In many columns, four sums side by side do not wait for each other."""
-    width = rows.shape[1]
-    a = b = c = d = np.float32(0)
-    for j in range(0, width - 3, 4):
-        a += np.square(rows[i, np.uint64(j)] - others[n, np.uint64(j)])
-        b += np.square(rows[i, np.uint64(j + 1)] - others[n, np.uint64(j + 1)])
-        c += np.square(rows[i, np.uint64(j + 2)] - others[n, np.uint64(j + 2)])
-        d += np.square(rows[i, np.uint64(j + 3)] - others[n, np.uint64(j + 3)])
-    for j in range(width & ~3, width):
-        a += np.square(rows[i, np.uint64(j)] - others[n, np.uint64(j)])
-    return (a + b) + (c + d)
-
-
-@inline
-def _count_witnesses(
-    cover: Cover, run: np.ndarray, i: int, cell: int, k: int, measured: np.ndarray
-) -> int:
-    """Measure the cell's witnesses until more than k are found within the clearing radius."""
-    within, at = 0, 0
-    while within <= k and at < len(measured):
-        measure_plainly(cover.witnesses, cell * run.shape[1], at, run, i, measured)
-        within += count_lanes(at_most(measured, at, cover.radius[cell]))
-        at += WIDTH
-    return within
-
-
-@inline
-def _take_nearest(measured: np.ndarray, nearest: np.ndarray, row: int) -> None:
-    """Move the least values to `nearest[row]`. A first zero can be the row itself: skip it."""
-    taken, itself = 0, True
-    while taken < nearest.shape[1]:
-        least, where = np.float32(np.inf), 0
-        for at in range(0, len(measured), WIDTH):
-            low = extremes(measured, at, WIDTH)[0]
-            least, where = (low, at) if low < least else (least, where)
-        measured[where + lowest_lane(at_most(measured, where, least))] = np.inf
-        nearest[row, taken] = least
-        taken += not (itself and least == 0)
-        itself = False

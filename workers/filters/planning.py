@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from outsift.workers.filters import cover
-from outsift.workers.filters.cover import KEPT, Cover, Frame
+from outsift.workers.filters.cover import Cover, Frame
 from outsift.workers.filters.estimates import Estimates
 from outsift.workers.filters.grid import Grid
+from outsift.workers.filters.locating import KEPT
 from outsift.workers.methods.base import Method, Sample
 from outsift.workers.neighbours.search import WIDE
 from outsift.workers.thresholds.top_n import level_for

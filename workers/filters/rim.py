@@ -6,7 +6,8 @@ t >= |q - c| - r. The least such bound over all balls is the cell's *gap*.
 
 import numpy as np
 
-from outsift.workers.filters.cover import KEPT, Cover, mark_distances
+from outsift.workers.filters.cover import Cover, mark_distances
+from outsift.workers.filters.locating import KEPT
 from outsift.workers.kernels.jit import inline, kernel
 
 _GROUP = 32  # cells that lie side by side, and are first tested as one

@@ -22,7 +22,7 @@ def sample_size(width: int, options: MethodOptions) -> int:
 
 def probe_count(rows: int, width: int) -> int:
     """Sampled rows that are searched. In many columns a search reads most rows, so fewer are."""
-    affordable = max(10**10 // (rows * width), 2500) if width > 16 else rows
+    affordable = max(5 * 10**9 // (rows * width), 2500) if width > 16 else rows
     return min(10_000, 4_000_000 // width, affordable)
 
 

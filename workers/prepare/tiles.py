@@ -59,7 +59,7 @@ class Tiles(NamedTuple):
 
 def sampled_for_tiles(rows: int, chunk_rows: int) -> int:
     """With 256 sampled rows for each, tiles come within about 10% of their planned size."""
-    return max(256 * rows // chunk_rows, 20_000)
+    return max(256 * rows // chunk_rows, 5000)
 
 
 def draw_tiles(sample: np.ndarray, weights: np.ndarray, capacity: float) -> Tiles:

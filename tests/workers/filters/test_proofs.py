@@ -8,7 +8,8 @@ from scipy.spatial.distance import cdist
 from outsift.workers.calibration import Sampled
 from outsift.workers.filters import cover, rim
 from outsift.workers.filters.adaptive import clear
-from outsift.workers.filters.cover import KEPT, Frame
+from outsift.workers.filters.cover import Frame
+from outsift.workers.filters.locating import KEPT
 from outsift.workers.methods.base import Method, Shelter
 from outsift.workers.options import MethodOptions
 from outsift.workers.prepare.encoder import Columns, Encoder
