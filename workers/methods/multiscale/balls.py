@@ -16,7 +16,7 @@ _HUGE, _NO_BALL = np.float32(1e37), np.float32(1e38)  # as squared ratios
 
 
 def narrow(points: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(points.clip(-_FARTHEST, _FARTHEST), np.float32)
+    return points.clip(-_FARTHEST, _FARTHEST, out=np.empty(points.shape, np.float32))
 
 
 class Nearest(NamedTuple):

@@ -39,19 +39,18 @@ def thinned(points: np.ndarray, size: int) -> np.ndarray:
 def survey(points: np.ndarray) -> Surveyed:
     """From (m, d) float32 points. Of three coordinates, the last is the height."""
     cells = _in_cells(points)
-    points = cells.points(np.arange(len(points)))
+    points = cells.columns.T[: len(points)]
     if len(points) == 1:  # There is no length to go by.
         return Surveyed(cells, np.ones(1), np.zeros(1))
     neighbours, spacing = _neighbours(cells, points)
     if not spacing.all():  # A pile of copies has no spacing, so it counts as one point.
         return survey(points[(spacing > 0) | (neighbours[:, 0] > np.arange(len(points)))])
-    columns = _in_cells(points[:, :2])
-    leaves, usual = columns.nodes[columns.leaves()], np.empty(len(points))
-    _medians(leaves, columns.rows, spacing, usual)
+    columns, usual = _columns(points), np.empty_like(spacing)
+    _medians(*columns, spacing, usual)
     surface = _on_surface(cells, points, neighbours, spacing, usual)
     height = np.zeros(len(points), np.float32)
     if points.shape[1] == 3:
-        _ranges(leaves, columns.rows, cells.columns[2], surface, height)
+        _ranges(*columns, cells.columns[2], surface, height)
     return Surveyed(cells, _smoothed(spacing, neighbours) * surface, height)
 
 
@@ -59,12 +58,19 @@ def _in_cells(points: np.ndarray) -> Cells:
     return build([(points, np.arange(len(points), dtype=np.uint32))], np.ones(points.shape[1]))
 
 
+def _columns(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (c, 4) leaves of a tree in x and y, and the points' places in its order."""
+    plan = _in_cells(points[:, :2])
+    return plan.nodes[plan.leaves()], plan.rows
+
+
 def _neighbours(cells: Cells, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The places of each point's nearest others, and its spacing. All are in cell order."""
     count, weights = min(_NEIGHBOURS, len(points) - 1), np.ones(points.shape[1])
     places = np.arange(len(points), dtype=np.uint32)
     cells = cells._replace(rows=places, earliest=cells.nodes[:, START].astype(np.uint32))
-    neighbours, spacing = np.empty((len(points), count), np.int32), np.empty(len(points))
+    neighbours = np.empty((len(points), count), np.int32)
+    spacing = np.empty(len(points), np.float32)
     for start in range(0, len(points), _SEARCHED_AT_ONCE):
         some = slice(start, start + _SEARCHED_AT_ONCE)
         own = places[some]
@@ -92,7 +98,7 @@ def _on_surface(
 
 def _haziness(points: np.ndarray, neighbours: np.ndarray, sparseness: np.ndarray) -> np.ndarray:
     """The logarithm of each point's `sparseness` over its limit."""
-    limit, sparse = np.full(len(points), _HAZY), np.flatnonzero(sparseness > _HAZY)
+    limit, sparse = np.full_like(sparseness, _HAZY), np.flatnonzero(sparseness > _HAZY)
     limit[sparse[lie_flat(points[sparse], points[neighbours[sparse]])]] = _HAZY_IF_FLAT
     return np.log(sparseness / limit)
 
@@ -148,7 +154,7 @@ def _smoothed(spacing: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
 @kernel
 def _pieces(neighbours: np.ndarray) -> np.ndarray:
     """The number of each point's piece, from (m, k) neighbours: a union-find."""
-    first = np.arange(len(neighbours))
+    first = np.arange(len(neighbours), dtype=np.int32)
     for i in range(len(first)):
         for n in range(neighbours.shape[1]):
             other, mutual = neighbours[i, n], False
@@ -170,5 +176,5 @@ def _root(first: np.ndarray, point: int) -> np.int64:
     at = np.int64(point)
     while first[at] != at:
         first[at] = first[first[at]]
-        at = first[at]
+        at = np.int64(first[at])
     return at
