@@ -11,16 +11,19 @@ negative.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from outsift.workers.options import MethodOptions
-from outsift.workers.thresholds.fence import distance_fence
+from outsift.workers.thresholds.fence import among_copies, fence, scattered
 
 Arrays = dict[str, np.ndarray]
 # The share of a sample's rows that have fewer than k others within its resolution.
 UNRESOLVED = 0.01
+# The share of a clean table that a fence leaves beyond it.
+FLAGGED = 0.0005
 
 
 @dataclass
@@ -49,13 +52,31 @@ class Sample:
     # Whether thresholds stay coarse enough for the sampled rows alone to clear nearly all others.
     coarse: bool
 
-    def fence(self, values: np.ndarray, **rule: float) -> float:
-        """The cut-off for a value of each probe that is proportional to its distances."""
-        limit = distance_fence(values, self.probes.points, **rule)
-        if not self.coarse:
+    @cached_property
+    def slope(self) -> float:
+        """1 / dimension: the power of the density with which neighbour distances fall.
+
+        The dimension is that of the data, which shows in how the distances grow from one
+        neighbour to the next.
+        """
+        distances, width = self.probes.distances, self.probes.points.shape[1]
+        few, many = distances.shape[1] // 4, distances.shape[1] - 1
+        apart = distances[:, few] > 0
+        if few == many or not apart.any():
+            return 1 / width
+        growths = np.sort(distances[apart, many] / distances[apart, few])
+        power = np.log(growths[len(growths) // 2]) / np.log((many + 2 / 3) / (few + 2 / 3))
+        return float(min(max(power, 1 / width), 1))
+
+    def fence(self, values: np.ndarray, share: float = FLAGGED) -> float:
+        """The positive cut-off for a value of each probe that is proportional to its distances."""
+        points = self.probes.points
+        if (limit := among_copies(values, points)) is not None:
             return limit
-        resolution = distance_fence(values, self.probes.points, **{**rule, "share": UNRESOLVED})
-        return max(limit, resolution / self.shrink)
+        values = values[~scattered(values, points, self.slope)]
+        # A Gaussian's tail has a slope of about 1 / d; a small sample can show far less by luck.
+        limit = fence(values, share, 0.6 / points.shape[1])
+        return max(limit, fence(values, UNRESOLVED) / self.shrink) if self.coarse else limit
 
 
 class Shelter(NamedTuple):

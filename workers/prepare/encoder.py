@@ -69,6 +69,9 @@ class Encoder:
     @classmethod
     def fit(cls, sample: np.ndarray, columns: Columns, scale: str) -> "Encoder":
         """From (n, d) sampled rows, gaps and infinities included, for a `--scale`."""
+        if scale == "none":  # It skips incomplete rows, so they must not count.
+            complete = np.isfinite(sample[:, columns.low <= columns.high]).all(axis=1)
+            sample = sample[complete] if complete.any() else sample
         ordered = np.sort(np.array(sample.T, np.float64, order="C"), axis=1)
         values = {j: column[np.isfinite(column)] for j, column in enumerate(ordered)}
         values = {j: column for j, column in values.items() if len(column)}
@@ -77,7 +80,7 @@ class Encoder:
         encoder = cls.linear(*_linear_fields(values, columns, scale == "robust"))
         if scale == "none":
             return encoder
-        donors, _, _ = encoder._fit_relations(sample, columns)
+        donors, _ = encoder._fit_relations(sample, columns)
         return cls({**encoder.state, **donors._asdict()})
 
     def point_type(self, columns: Columns | None = None) -> np.dtype:
@@ -178,9 +181,7 @@ class Encoder:
             np.clip(points, self.centre - room, self.centre + room, out=points)
         return Encoded(points, kinds)
 
-    def _fit_relations(
-        self, sample: np.ndarray, columns: Columns
-    ) -> tuple[Donors, Mixing, np.ndarray]:
+    def _fit_relations(self, sample: np.ndarray, columns: Columns) -> tuple[Donors, Mixing]:
         """The results of `fit_with_gaps`, on sampled rows that have no fault."""
         some = sample[spaced(_MIXED_ROWS, len(sample))] if len(sample) > _MIXED_ROWS else sample
         standard, odd = standardise(some, self.used, self._table)
@@ -214,10 +215,9 @@ def _auto_state(sample: np.ndarray, values: dict[int, np.ndarray], columns: Colu
     fields[3] = _shared(fields[3], used, columns)
     state = Encoder.linear(used, np.zeros(len(used)), np.ones(len(used)), True).state
     state |= Warps(*fields)._asdict() | Faults.of(placeholders, constants)._asdict()
-    donors, mixing, spread = Encoder(state)._fit_relations(sample, columns)
-    # Sparse columns keep their small spread. A column counts for as much of it as is present, so
-    # that one that is nearly empty does no harm.
-    mixing = mixing.scaled(spread * present / present.max())
+    donors, mixing = Encoder(state)._fit_relations(sample, columns)
+    # A column counts for as much of it as is present, so one that is nearly empty does no harm.
+    mixing = mixing.scaled(present / present.max())
     return state | donors._asdict() | mixing._asdict() | {"tails": tails}
 
 

@@ -14,7 +14,7 @@ ENOUGH = 30
 # A value that fills more of a column is its usual one, not a placeholder.
 _MOST_UNKNOWN = 0.4
 # A placeholder lies this many times the other values' range away from them.
-_GAP = 3
+_GAP, _VAST = 3, 1000
 # Values that people type for "unknown": nines, and the limits of integer types.
 _CUSTOMARY = re.compile(r"-?(99+0?(\.9+)?|255|3276[78]|65535|214748364[78]|4294967295)")
 
@@ -100,10 +100,12 @@ def _far_below(value: float, others: np.ndarray) -> bool:
     """Whether the gap up to the other values, which are in order, is too wide to be natural."""
     spare = max(int(RARE * len(others)), 2)
     first, last = float(others[spare]), float(others[-1 - spare])
-    # Among a few distinct values, such as codes or fees, wide gaps are usual.
-    measured = np.count_nonzero(others[1:] > others[:-1]) >= ENOUGH / 2
-    if measured and first - value > _GAP * (last - first):
-        return True
+    gap, digits = first - value, [f"{value:.{count}g}" for count in (5, 7, 10)]
     # A customary value only has to have the wrong sign, or to be well out of the way.
-    customary = any(_CUSTOMARY.fullmatch(f"{value:.{digits}g}") for digits in (6, 10))
-    return customary and (value < 0 <= first or first - value > abs(value) / _GAP)
+    if any(map(_CUSTOMARY.fullmatch, digits)) and (value < 0 <= first or gap > abs(value) / _GAP):
+        return True
+    # Among a few distinct values, such as codes or fees, wide gaps are usual.
+    if np.count_nonzero(others[1:] > others[:-1]) < ENOUGH / 2:
+        return False
+    # A value of many digits was more likely measured than typed.
+    return gap > (_GAP if float(digits[0]) == float(digits[1]) else _VAST) * (last - first)

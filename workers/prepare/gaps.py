@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from outsift.workers.kernels.jit import inline, kernel
-from outsift.workers.prepare.mixing import Mixing, fit_mixing
+from outsift.workers.prepare.mixing import Mixing, fit_mixing, time_weights
 
 _DONORS = 512
 _LENDING = 0.99
@@ -31,8 +31,8 @@ class Donors(NamedTuple):
         _fill(*(np.require(array, None, ["C", "W"]) for array in self), own, rows)
 
 
-def fit_with_gaps(rows: np.ndarray, free: np.ndarray) -> tuple[Donors, Mixing, np.ndarray]:
-    """The donors among (n, width) standard values, and the results of `fit_mixing`."""
+def fit_with_gaps(rows: np.ndarray, free: np.ndarray) -> tuple[Donors, Mixing]:
+    """The donors among (n, width) standard values, and the mixing of those into coordinates."""
     gaps = np.isnan(rows)
     incomplete = np.flatnonzero(gaps.any(axis=1))
     filled = _drawn(rows, gaps) if len(incomplete) else rows
@@ -51,7 +51,8 @@ def fit_with_gaps(rows: np.ndarray, free: np.ndarray) -> tuple[Donors, Mixing, n
             own[chosen] = np.arange(len(chosen))
             donors.fill(some, own[incomplete])
             filled[incomplete] = some
-    return donors, mixing, spread
+    # Each column keeps its own unit, so that a sparse one does not drown the others.
+    return donors, mixing.scaled(spread * np.where(free, time_weights(filled), 1))
 
 
 def _drawn(rows: np.ndarray, gaps: np.ndarray) -> np.ndarray:

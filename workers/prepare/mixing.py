@@ -11,16 +11,23 @@ from outsift.workers.kernels.jit import inline, kernel
 
 _PAIRS = 10_000
 # The share of the pairs that count. With two clusters, half of all pairs or more lie within one.
-_SHORTER = 0.4
+_SHORTER = 0.45
 # Added to every direction's variance, so that an exact relation does not magnify its rounding.
 _RIDGE = 0.001
 # At this many columns the ridge has grown to a column's whole variance. It keeps the noise of many
 # directions from drowning a wide table's clusters, which the search needs to be quick.
-_WIDE = 300
+_WIDE = 120
+# So it has with this few rows for each column, from which relations would be mostly chance.
+_ROWS_PER_COLUMN = 5
 # A wide table has only this many directions rescaled, so the cost grows linearly with its width.
 _MOST_DIRECTIONS = 32
 # A column with less than this times the median spread is sparse, and is magnified no further.
 _SPARSE = 0.2
+# Of a wider table, the directions come from this many differences, not from a square matrix.
+_MOST_CORRELATED = 512
+# A column is evenly filled if the widths of its eighths differ by less than this factor.
+_EVEN = 1.25
+_FEWEST_TIMED, _MOST_STRETCHED = 100, 8
 _RUN = 256  # rows that are mixed together
 
 
@@ -75,7 +82,8 @@ def _whitening(steps: np.ndarray, free: np.ndarray, count: int) -> tuple[Mixing,
     spread = np.ones(len(free))
     spread[free] = np.maximum(sizes / middle, _SPARSE)
     variances, directions = _directions(steps / (middle * spread[free]))
-    stretches = 1 / np.sqrt(np.maximum(variances, 0) + _RIDGE + (width / min(count, _WIDE)) ** 2)
+    ridge = _RIDGE + (width / min(count / _ROWS_PER_COLUMN, _WIDE)) ** 3
+    stretches = 1 / np.sqrt(np.maximum(variances, 0) + ridge)
     # All directions get the median stretch, and those that differ most from it are corrected.
     usual = np.sort(stretches)[len(stretches) // 2]
     if width > 2 * _MOST_DIRECTIONS:
@@ -89,13 +97,30 @@ def _whitening(steps: np.ndarray, free: np.ndarray, count: int) -> tuple[Mixing,
 
 def _directions(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The variances along the principal directions of centred rows, and those as columns."""
-    if rows.shape[1] > 2 * _WIDE:
-        few = rows[:: -(-len(rows) // (2 * _WIDE))]
+    if rows.shape[1] > _MOST_CORRELATED:
+        few = rows[:: -(-len(rows) // _MOST_CORRELATED)]
         _, sizes, directions = np.linalg.svd(few, full_matrices=False)
         return sizes**2 / len(few), directions.T
     correlations = rows.T @ rows / len(rows)
     np.fill_diagonal(correlations, 1)
     return np.linalg.eigh(correlations)
+
+
+def time_weights(rows: np.ndarray) -> np.ndarray:
+    """A weight for each column of (n, width) standard values; above 1 for a time axis.
+
+    That is an evenly filled column along which the others change gradually. At its own unit a
+    whole season would be a small step, and a warm day in winter would find summer next to it.
+    """
+    weights, count = np.ones(rows.shape[1]), len(rows)
+    steps = np.diff(np.sort(rows, axis=0)[np.arange(9) * (count - 1) // 8], axis=0)
+    even = steps.max(axis=0) < _EVEN * steps.min(axis=0)
+    for j in np.flatnonzero(even & (count >= _FEWEST_TIMED) & (1 < len(even) <= _MOST_DIRECTIONS)):
+        others = np.delete(rows[np.argsort(rows[:, j], kind="stable")], j, axis=1)
+        shuffled = np.random.default_rng(0).permutation(others)
+        along, across = (np.abs(np.diff(each, axis=0)).mean() for each in (others, shuffled))
+        weights[j] = np.clip(across / max(2 * along, 1e-9), 1, _MOST_STRETCHED)
+    return weights
 
 
 class Mixer:

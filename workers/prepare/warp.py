@@ -20,10 +20,10 @@ _GAUSSIAN = np.interp(_LEVELS, [(1 + math.erf(z / 2**0.5)) / 2 for z in _GRID], 
 _BENDS = 2.0 ** np.r_[-20, :17][:, None]
 # A column is bent around zero if it starts within this many times its range of it.
 _NEAR_ZERO = 10
-# A bend around the median ignores this many of the quantiles at each end.
-_TAILS = 4
-# A column has clusters if a step between inner quantiles is this many times the outermost ones.
-_GAPPED = 1.5
+# Fewer values than this do not show the shape of a column's tails.
+_FEWEST = 400
+# One half of a skewed column is this many times as long as the other.
+_SKEWED = 3
 # Beyond this many units from the centre, values grow only with their logarithm. So they keep
 # their order, and their squares fit float32.
 _WILD = 1e6
@@ -81,30 +81,43 @@ def _best_bend(ordered: np.ndarray) -> tuple[float, float]:
     # The extremes of a short column are left out, since they may be what is sought.
     spare = min(2, (len(ordered) - 1) // 2)
     places = (_LEVELS * len(ordered)).astype(int).clip(spare, len(ordered) - 1 - spare)
-    quantiles, gaussian = ordered[places].clip(-_LARGEST, _LARGEST), _GAUSSIAN
+    quantiles = ordered[places].clip(-_LARGEST, _LARGEST)
     first, median, last = quantiles[:: len(quantiles) // 2].tolist()
     # Amounts are bent around zero, which turns products into sums. Zero means nothing special to
     # a column with both signs, or to one that stays far from it.
     origin = 0.0 if 0 <= max(first, -last) < _NEAR_ZERO * (last - first) else median
-    if origin:
-        # A bend around one cluster would squash the others.
-        steps = np.diff(quantiles)
-        if steps.max() > _GAPPED * max(steps[0], steps[-1]):
-            return 0.0, 0.0
-        # Two long tails could be noise, which a bend would gather into what looks like clusters.
-        quantiles, gaussian = quantiles[_TAILS:-_TAILS], gaussian[_TAILS:-_TAILS]
+    if origin and not _long_tailed(ordered, np.diff(quantiles)):
+        return 0.0, 0.0
     if np.count_nonzero(quantiles[1:] > quantiles[:-1]) < 2:
         return 0.0, 0.0
     size = max(quantiles[-1] - origin, origin - quantiles[0], 1 / _LARGEST)
     shapes = np.arcsinh((quantiles - origin) / size * _BENDS)
     shapes -= shapes.sum(axis=1, keepdims=True) / len(quantiles)
     # The share of each shape's variance that the Gaussian's quantiles explain.
-    fits = np.square((shapes * gaussian).sum(axis=1)) / np.square(shapes).sum(axis=1)
-    fits /= np.square(gaussian).sum()
+    fits = np.square((shapes * _GAUSSIAN).sum(axis=1)) / np.square(shapes).sum(axis=1)
+    fits /= np.square(_GAUSSIAN).sum()
     # A bend has to gain more than chance could.
     fits[0] += 3 / len(ordered)
     best = fits.argmax()
     return (origin, _BENDS[best, 0] / size) if best else (0.0, 0.0)
+
+
+def _long_tailed(ordered: np.ndarray, steps: np.ndarray) -> bool:
+    """Whether a bend around the median suits a column with these steps between its quantiles.
+
+    It would squash outlying clusters, and gather scattered noise into what looks like clusters.
+    """
+    # A wide step that is not the outermost is the gap before a cluster.
+    if len(ordered) < _FEWEST or steps.max() > max(steps[0], steps[-1]):
+        return False
+    shorter, longer = sorted(steps.reshape(2, -1).sum(axis=1))
+    if longer > _SKEWED * shorter:
+        return True
+    # Each step outwards leads to a quantile four times as rare. In a long tail the steps grow
+    # steadily; noise makes one jump, and then ends.
+    places = len(ordered) // np.array([400, 100, 25, 6])
+    outer, middle, inner = -np.diff(ordered[-1 - places] / 4 - ordered[places] / 4)
+    return bool(outer > middle > 0 and 2 * (outer / middle) * inner > middle)
 
 
 def standardise(

@@ -1,64 +1,71 @@
 """Cut-offs that need no outlier share.
 
-The logarithm of a neighbour distance has a roughly exponential tail, so two high order statistics
-predict where a clean sample would end. Outliers bend that prediction upwards. It is therefore made
-once for each number of top values set aside, and holds if most of those then lie beyond it.
+The logarithm of a neighbour distance has a roughly exponential tail, so a high quantile and the
+tail's slope predict where a clean sample would end. The prediction changes smoothly with the data:
+a few more outliers, or another sample, move it a little.
 """
+
+import math
 
 import numpy as np
 
 # This many sampled rows are too few to be a population of their own.
 FEW = 64
-# Of the values that were set aside, the part that must lie beyond the fence for it to hold.
-CONFIRMED = 0.75
 # A smaller factor than this between two distances means nothing.
 MARGIN = 1.15
 # A row at the edge of evenly spaced ones has its neighbours up to this many times as far away.
 EDGE = 2.0
+# The shares of the rows above the quantiles from which the tail is extended. Outliers raise the
+# first, so deeper ones are tried too. Those could overlook a sparse cluster, so each step deeper
+# must give a fence that is lower by the factor `_CAUTION`.
+_ANCHORS = (0.005, 0.02, 0.08)
+_CAUTION = 1.5
+# A valley is looked for in windows that reach this part of their rank to either side. The values
+# must fall this many times as steeply across one as the tail does.
+_WINDOW, _STEEP = 0.15, 4
+# More rows than this share are no noise.
+_MOST_SCATTERED = 0.2
+# Rows lie to one side of others if, in some column, nine in ten of them do.
+_LOPSIDED = 0.8
 
 
-def fence(
-    values: np.ndarray,
-    share: float = 0.0005,
-    *,
-    gap: float = 2.0,
-    slope: float = 0.0,
-    least: float = MARGIN,
-    most: float = np.inf,
-) -> float:
+def fence(values: np.ndarray, share: float, slope: float = 0.0) -> float:
     """The value that about `share` of the rows would exceed if the sample held no outliers.
 
-    Many high values could be a sparse cluster, so the more there are, the farther their median
-    must lie: up to `gap` times the fence. The tail is extended with a log-log slope of at least
-    `slope`, by a factor between `least` and `most`. Zeros, which copies give, are left out; with
-    nothing else the fence is 0.
+    The tail is extended with a log-log slope of at least `slope`. Zeros, which copies give, are
+    left out; with nothing else the fence is 0.
     """
-    logs = -np.sort(-np.log(values[values > 0]))
-    if not len(logs):
+    falling = np.sort(values[values > 0])[::-1]
+    count, fences = len(falling), []
+    if not count:
         return 0.0
-    aside = np.arange(len(logs) // 16 + min(len(logs) // 8, 10) + 1)
-    starts, rises = _predict(logs, aside, share, slope)
-    fences = starts + np.clip(rises, np.log(least), np.log(most))
-    beyond = np.searchsorted(-logs, -fences)
-    plain = logs[beyond // 2] > fences + np.log(np.clip(beyond / FEW, MARGIN, gap))
-    found = beyond[plain & (beyond >= CONFIRMED * aside)].max(initial=0)
-    # Some of those are the clean tail, which the last prediction has to see.
-    outliers = np.clip(round(found - 1.5 * share * len(logs)), 0, aside[-1])
-    return max(float(np.exp(fences[outliers])), EDGE * spacing(values))
+    beyond = expected(share, count)
+    for step, anchor in enumerate(_ANCHORS):
+        upper = min(int(max(anchor * count, math.sqrt(count) / 2, 2 * beyond)), count // 4)
+        lower = min(5 * upper + 2, 2 * count // 3)
+        fall = math.log(falling[upper]) - math.log(falling[lower])
+        rise = max(fall / math.log((lower + 1) / (upper + 0.5)), slope)
+        rise = min(rise * math.log((upper + 0.5) / beyond), 100)
+        fences.append(falling[upper] * max(math.exp(rise), MARGIN) * _CAUTION**step)
+    return max(float(min(fences)), EDGE * spacing(values))
 
 
-def distance_fence(distances: np.ndarray, points: np.ndarray, **rule: float) -> float:
-    """A positive `fence` for the distances of (n, d) points, even if nearly all are copies."""
-    copied = distances == 0
-    # A Gaussian's tail has a slope of about 1 / d; a small sample can show far less by luck.
-    limit = fence(distances, slope=0.6 / points.shape[1], **rule)
-    if np.count_nonzero(~copied) > min(FEW, len(distances) // 8):
-        return limit
-    # The few other rows may all be outliers, so the copies have to say what is far.
-    spread = np.sqrt((points[copied] - points[copied][0]).var(axis=0).sum())
-    if spread > 0:
-        return float(min(2 * spread, limit or np.inf))
-    return float(distances[~copied].min(initial=1.0) / 2)
+def expected(share: float, count: int) -> float:
+    """How many clean rows may lie beyond a cut-off. A small table should seldom have even one."""
+    return max(share * count, 0.3)
+
+
+def scattered(distances: np.ndarray, points: np.ndarray, slope: float) -> np.ndarray:
+    """Which of the (n, d) points are plainly noise, to be left out of what is learnt.
+
+    A valley parts their neighbour distances from the others'. If they are many, they must also
+    lie all around the others; to one side, they are a sparse cluster.
+    """
+    for cut in _valleys(distances, slope):
+        beyond = distances > cut
+        if np.count_nonzero(beyond) < FEW or _surrounds(points[beyond], points[~beyond]):
+            return beyond
+    return np.zeros(len(distances), bool)
 
 
 def spacing(values: np.ndarray) -> float:
@@ -70,15 +77,41 @@ def spacing(values: np.ndarray) -> float:
     return float(ordered[shared[0]]) if len(shared) and 2 * shared[0] < len(ordered) else 0.0
 
 
-def _predict(
-    logs: np.ndarray, aside: np.ndarray, share: float, flattest: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each count set `aside` from the falling `logs`: a high one, and the rise to the end."""
-    room = (len(logs) - aside[-1]) // 2
-    # Even a small clean table should seldom have a row flagged.
-    expected = max(share * len(logs), 0.3)
-    upper = min(int(max(np.sqrt(len(logs)) / 2, 2 * expected)), room)
-    lower = min(10 * upper, room)
-    fall = logs[aside + upper] - logs[aside + lower]
-    slope = np.maximum(fall / np.log((lower + 1) / (upper + 0.5)), flattest)
-    return logs[aside + upper], slope * np.log((upper + 0.5) / expected)
+def among_copies(distances: np.ndarray, points: np.ndarray) -> float | None:
+    """A positive fence if nearly all the (n, d) points are copies, and otherwise None.
+
+    The few other rows may then all be outliers, so the copies have to say what is far.
+    """
+    copied = distances == 0
+    if np.count_nonzero(~copied) > min(FEW, len(distances) // 8):
+        return None
+    spread = math.sqrt((points[copied] - points[copied][0]).var(axis=0).sum())
+    if spread > 0:
+        return min(2 * spread, fence(distances, 0) or math.inf)
+    return float(distances[~copied].min(initial=1.0) / 2)
+
+
+def _valleys(distances: np.ndarray, slope: float) -> list[float]:
+    """The distances, in rising order, at which there are far fewer rows than on either side."""
+    logs = np.log(np.sort(distances[distances > 0])[::-1])
+    ranks = np.arange(1, int(_MOST_SCATTERED * len(logs)) + 1)
+    half = (_WINDOW * ranks).astype(int)
+    outer, inner = ranks - 1 - half, ranks + half
+    # The first few ranks vary more by chance.
+    natural = np.maximum(_STEEP * min(slope, 0.5) * (2 * _WINDOW + 1 / ranks), math.log(_CAUTION))
+    depth = (logs[outer] - logs[inner]) / natural
+    cuts = []
+    while depth.max(initial=0) > 1:
+        deepest = depth.argmax()
+        window = logs[outer[deepest] : inner[deepest] + 1]
+        step = (window[:-1] - window[1:]).argmax()
+        cuts.append(math.exp((window[step] + window[step + 1]) / 2))
+        # The slopes of one valley are no valleys of their own.
+        depth[deepest // 2 : 4 * deepest + 1] = 0
+    return sorted(cuts)
+
+
+def _surrounds(outer: np.ndarray, inner: np.ndarray) -> bool:
+    """Whether, in every column, many of the outer points lie to each side of the inner ones."""
+    middle = np.median(inner, axis=0)
+    return bool(np.abs(np.sign(outer - middle).mean(axis=0)).max() < _LOPSIDED)

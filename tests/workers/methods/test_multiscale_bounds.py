@@ -1,21 +1,23 @@
-"""What the filter relies on: exact far distances, a true bound and a safe clearing_radius."""
+"""What the filter relies on: exact measures of a position, and shelters that are sound."""
 
 import numpy as np
 import pytest
 from method_driver import brute_force, fitted
-from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
-from outsift.workers.methods.multiscale import witnesses
+from outsift.workers.methods.multiscale.witnesses import summarise
+
+LEVELS = [0, 0.2, 0.4, 0.6, 0.99, 1 - 1e-15, 1, 1.5, 1e100]
 
 
-def table(columns, rows=1500):
-    """Three clusters, a heavy tail and a wild row, in cell order."""
+def table(columns, rows=1200):
+    """Three clusters of unequal spread, a heavy tail and a wild row."""
     rng = np.random.default_rng(columns)
-    points = rng.normal(0, 5, (3, columns))[rng.integers(3, size=rows)]
-    points += rng.standard_t(3, (rows, columns))
+    which = rng.integers(3, size=rows)
+    points = rng.standard_t(4, (rows, columns)) * np.array([[0.1], [1], [3]])[which]
+    points += rng.normal(0, 20, (3, columns))[which]
     points[0] = 1e140
-    return points[cKDTree(points, balanced_tree=True).indices]
+    return points
 
 
 @pytest.fixture(scope="module", params=[1, 3, 4, 9, 40])
@@ -24,48 +26,57 @@ def learnt(request):
     return fitted(found, "multiscale")[0], found
 
 
-def test_hand_worked_witness():
-    chosen = witnesses.choose(np.array([[0.0], [2.0]]), size=2, count=1)
-    assert chosen.tolist() == [[1], [1]]
-    assert witnesses.distance(np.array([[4.0]]), chosen) == pytest.approx([((16 + 4) / 2) ** 0.5])
+def test_a_witness_describes_the_majority_of_its_rows():
+    points = np.array([0.0, 1, 2, 3, 1000])[:, None]
+    centres, radii, spacings = summarise(points, np.array([1.0, 1, 1, 1, 997]), size=5)
+    assert (centres == 2).all() and (radii == 1).all() and (spacings == 1).all()
 
 
-def test_witnesses_come_close_to_a_search_and_never_below():
-    points = np.random.default_rng(0).normal(size=(1000, 3))
-    searched = np.sqrt(np.sort(cdist(points, points, "sqeuclidean"))[:, :100].mean(axis=1))
-    ratio = witnesses.distance(points.T, witnesses.choose(points, 100, 256)) / searched
-    assert ratio.min() > 1 - 1e-12
-    assert np.median(ratio) < 1.1
+def test_measures_match_their_definitions(learnt):
+    witnesses, points = learnt[0]._witnesses, learnt[1].points[1:]
+    apart = cdist(points, witnesses.centres)
+    lent, remoteness = witnesses.measure(points)
+    fading = np.minimum(witnesses.holds / np.maximum(apart, 1e-300), 1) ** 4
+    assert lent == pytest.approx((witnesses.spacings * fading).max(axis=1), rel=1e-12)
+    assert remoteness == pytest.approx((apart / witnesses.reaches).min(axis=1) ** 2, rel=1e-12)
 
 
-def test_skipping_witnesses_changes_no_distance(learnt):
+def test_a_score_is_the_same_in_any_batch(learnt):
     method, found = learnt
-    groups, columns = method.state["groups"], found.points.T
-    expected = np.sqrt((cdist(found.points, groups[:-1].T, "sqeuclidean") + groups[-1]).min(axis=1))
-    assert witnesses.distance(columns, groups) == pytest.approx(expected, rel=1e-12)
-    limit = np.quantile(expected, 0.8)
-    beyond = np.maximum(witnesses.distance_beyond(columns, groups, limit), limit)
-    assert beyond == pytest.approx(np.maximum(expected, limit), rel=1e-12)
-
-
-def test_far_is_the_same_in_any_batch(learnt):
-    method, found = learnt
-    far, order = method.far(found.points), np.random.default_rng(0).permutation(len(found.rows))
+    scores = method.judge(found, found)[0]
+    order = np.random.default_rng(0).permutation(len(found.rows))
     for batch in np.split(order, [1, 2, 9, 300]):
-        assert np.array_equal(method.far(found.points[batch]), far[batch])
+        assert np.array_equal(method.judge(found[batch], found)[0], scores[batch])
 
 
-@pytest.mark.parametrize("level", [0, 0.3, 0.6, 0.99, 1 - 1e-15, 1, 1.5, 1e100])
-def test_a_shelter_is_safe(learnt, level):
+@pytest.mark.parametrize("level", LEVELS)
+def test_no_position_in_a_shelter_scores_above_its_level(learnt, level):
     method, found = learnt
-    shelter = method.shelter(found.points, np.zeros(len(found.rows)), level)
+    rng, centres = np.random.default_rng(0), found.points[1:200]
+    shelter = method.shelter(centres, found.distances[1:200, -1] * rng.uniform(0, 5, 199), level)
+    tried = [centres + rng.normal(size=centres.shape) * size for size in (0, 0.1, 1, 10)]
+    # A ball's surface is where a bound is most likely to fail.
+    for anchors, reach in zip(shelter.anchors.swapaxes(0, 1), shelter.reach.T, strict=True):
+        outward = centres - anchors + rng.normal(0, 1e-3, centres.shape)
+        length = np.clip(reach, 0, 1e9) * (1 - 1e-12) / np.linalg.norm(outward, axis=1)
+        tried.append(anchors + outward * length[:, None])
+    for points in tried:
+        apart = np.linalg.norm(points[:, None] - shelter.anchors, axis=2)
+        inside = (apart <= shelter.reach).all(axis=1) & (shelter.radius >= 0)
+        assert (method.raw_score(shelter.radius[inside], method.far(points[inside])) <= level).all()
+
+
+def test_a_shelter_just_below_the_cut_off_holds_nearly_all_rows(learnt):
+    method, found = learnt
+    shelter = method.shelter(found.points, found.distances[:, -1], 0.95)
     apart = np.linalg.norm(found.points[:, None] - shelter.anchors, axis=2)
-    inside = (apart <= shelter.reach).all(axis=1) & (shelter.radius >= 0)
-    raw = method.raw_score(shelter.radius[inside], method.far(found.points[inside]))
-    assert (raw <= level).all() and (level < 1 or inside.mean() > 0.9)
+    inside = (apart <= shelter.reach).all(axis=1)
+    assert (inside & (method.near(found.distances) <= shelter.radius)).mean() > 0.9
 
 
 def test_a_raw_score_is_finite_and_never_falls(learnt):
-    near = np.r_[0, np.geomspace(1e-20, 1e141, 20_000)]
-    raw = learnt[0].raw_score(near, np.zeros_like(near))
-    assert raw[0] == 0 and np.isfinite(raw).all() and (np.diff(raw) >= 0).all()
+    method, found = learnt
+    near = np.r_[0, np.geomspace(1e-20, 1e141, 2000)]
+    for point in found.points[:3]:
+        raw = method.raw_score(near, method.far(np.tile(point, (len(near), 1))))
+        assert np.isfinite(raw).all() and (np.diff(raw) >= 0).all()

@@ -18,7 +18,7 @@ def mutual(neighbours):
 
 @pytest.fixture(scope="module")
 def heavy_tails():
-    return brute_force(np.random.default_rng(0).standard_t(4, (3000, 2)), 10)
+    return brute_force(np.random.default_rng(0).standard_t(8, (3000, 2)), 10)
 
 
 @pytest.mark.parametrize("k", [1, 4, 7])

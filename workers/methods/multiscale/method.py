@@ -1,105 +1,174 @@
-"""Isolated rows and small remote groups, from a row's distance to others on three scales.
+"""Isolated rows and small remote clumps, from a row's distance to others on three scales.
 
-near    to its k nearest rows
-group   to more rows than a small group holds
-broad   to the nearest tenth of the table
+near    to its k nearest rows, against what is usual where it lies
+clump   to the nearest set of more rows than a clump holds, against that set's radius
+broad   to the middle of the nearest half of the table
 
-A row past the fence of `near` or `group` is flagged, and scores its distance over that fence: more
-than 1. Any other scores below 1, by how `near` or `broad` compares with what is usual. `broad`
-ranks best but flags nothing, since it is large for every cluster of less than a tenth.
+The score is the largest of the three. The first two are divided by their cut-offs, so a score
+above 1 flags the row. `broad` stays below 1: it flags nothing, since it is large for any outlying
+cluster, but it is the best guide among rows that are not isolated.
 """
+
+import math
+from functools import cached_property
 
 import numpy as np
 
-from outsift.workers.methods.base import Method, Sample, Searched, Shelter
-from outsift.workers.methods.multiscale import witnesses
-from outsift.workers.thresholds.fence import EDGE, FEW, distance_fence, spacing
+from outsift.workers.methods.base import UNRESOLVED, Method, Sample, Searched, Shelter
+from outsift.workers.methods.distances import closest
+from outsift.workers.methods.multiscale.witnesses import (
+    Witnesses,
+    find_middles,
+    summarise,
+)
+from outsift.workers.thresholds import fence
 
-# The quantile at which the two ranking scales are made equal.
-USUAL = 0.9
+# Cut-offs start from the value that this share of the rows exceed. A few outliers hardly move it.
+_HIGH = 0.03
+# The share of a clean table that is to be flagged as isolated.
+_SHARE = 0.0003
+# A cut-off is at least this many times that value. In many columns all distances are alike, and
+# the filter could not rule out a smaller excess.
+_LEAST_EXCESS = 1.3
+# A witness reaches at least this many times as far as its outer rows, and lends its spacing this
+# many times as far as it reaches.
+_ROOM = 1.5
+# No witness is tighter than this quantile, or a pile of near-copies would condemn all around it.
+_FLOOR = 0.05
+# In columns that share a unit, neighbours this many times as far as the median are never usual.
+_MOST_IN_OWN_UNITS = 16
+# `broad` scores at most this many times, and at most this power of, what a high `near` scores.
+_MOST_BROAD, _BROAD_POWER = 2.5, 0.3
+# A clump is one thing to look at. Past 1 its score grows slowly, or it would fill the list.
+_CLUMP_POWER = 1 / 12
+_TINY = 1e-140  # a smaller distance counts as none
 
 
 class Multiscale(Method):
     def learn(self, sample: Sample) -> None:
-        near = self.near(sample.probes.distances)
-        near_fence = sample.fence(near)
-        # Isolated rows would stretch the witnesses, and hide a group behind their own distances.
-        points = sample.probes.points[near <= near_fence]
-        count = len(points)
-        size = max(min(FEW, count // 8), 1)
-        groups = witnesses.choose(points, size, min(512, 4 * count // size))
-        broad = witnesses.choose(points, max(count // 10, 1), 32, moves=3)
-        group_fence = _group_fence(points, groups, lattice=spacing(near) > 0)
+        near, probes = self.near(sample.probes.distances), sample.probes
+        fixed = self._fixed_cut_off(sample, near)
+        kept = near <= fixed if fixed else ~fence.scattered(near, probes.points, sample.slope)
+        near, points, farthest = near[kept], probes.points[kept], probes.distances[kept, -1]
+        # Errors leave the surface that the data fill, so the table's width counts as well.
+        high, excess = _tail(len(near), (2 / points.shape[1] + sample.slope) / 3)
+        middles = find_middles(points)
+        broad = _quantile(closest(points.T, middles)[0], 0.5, (fixed or 1) ** 2) ** 0.5
+        witnesses = _witnesses(points, near, high, excess, broad)
+        floor = _quantile(near, _FLOOR)
+        lent = np.maximum(witnesses.measure(points)[0], floor)
+        usual = _quantile(near / lent, high)
+        # The cover needs all k neighbours within the cut-off, among the sampled rows alone.
+        resolution = _quantile(farthest / lent, 1 - 2 * UNRESOLVED) / sample.shrink
+        factor = max(excess * usual, resolution * sample.coarse)
+        ratio = usual / factor
+        spacings = np.full_like(witnesses.spacings, fixed) if fixed else factor * witnesses.spacings
         self.state.update(
-            groups=groups,
-            broad=broad,
-            fences=np.array([near_fence, group_fence]),
-            units=np.array([_usual(near), _usual(witnesses.distance(points.T, broad))]),
+            witnesses._replace(spacings=spacings)._asdict(),
+            least=np.array(fixed or max(factor * floor, fence.EDGE * fence.spacing(near))),
+            middles=middles,
+            broad=np.array([min(_MOST_BROAD * ratio, ratio**_BROAD_POWER), broad]),
         )
 
     def threshold(self, wanted: float | None) -> float:
-        return 1.0 if wanted is None else wanted
+        return 1.0 if wanted is None else min(wanted, 1.0)
+
+    def near(self, distances: np.ndarray) -> np.ndarray:
+        """The nearest neighbours count most: the n-th has a weight of 1 / n."""
+        weights = 1 / np.arange(1, distances.shape[1] + 1)
+        return np.multiply(distances, weights / weights.sum(), order="C").sum(axis=1)
 
     def far(self, points: np.ndarray) -> np.ndarray:
-        """The score that the row's position alone would earn it."""
-        columns = np.ascontiguousarray(points.T)
-        return self._far(columns, witnesses.distance(columns, self.state["broad"]))
+        """(n, 2): the cut-off for `near` at each position, and the score of the position alone."""
+        lent, remoteness = self._witnesses.measure(points)
+        ceiling, half = self.state["broad"]
+        lengths = np.sqrt(closest(points.T, self.state["middles"])[0])
+        # Unlike x / (x + half), each step here keeps the order of the values when it rounds.
+        broad = ceiling * (1 - half / (lengths + half))
+        return np.array([np.maximum(lent, self.state["least"]), np.maximum(remoteness, broad)]).T
 
     def raw_score(self, near: np.ndarray, far: np.ndarray) -> np.ndarray:
-        return np.maximum(_score(near, self.state["fences"][0], near, self.state["units"][0]), far)
+        return np.maximum(near / far[..., 0], far[..., 1])
 
     def shelter(self, centres: np.ndarray, spreads: np.ndarray, level: float) -> Shelter:
-        fences, units = self.state["fences"], self.state["units"]
-        odds = max(level, 0.0) / (1 - level) if level < 1 else np.inf
-        limits = np.minimum(fences * max(level, 1), units * odds) * (1 - 1e-9)
-        balls = [_ball(centres, self.state["groups"], fences[1] * max(level, 1) * (1 - 1e-9))]
-        if level < 1:
-            balls.append(_ball(centres, self.state["broad"], units[1] * odds * (1 - 1e-9)))
+        """One ball for each scale. Each cell takes the witnesses that serve its far side best."""
+        witnesses, level = self._witnesses, max(level, 0.0) * (1 - 1e-9)
+        apart = witnesses.distances(centres) + spreads[:, None]
+        lender = witnesses.lent(apart).argmax(axis=1)
+        host = (apart / witnesses.reaches).argmin(axis=1)
+        lenders = Witnesses(*(field[lender] for field in witnesses))
+        held = np.maximum(apart[np.arange(len(apart)), lender] + spreads, lenders.holds)
+        lent, least = lenders.lent(held), self.state["least"]
+        balls = [
+            (lenders.centres, np.where(lent > least, held, np.inf)),
+            (witnesses.centres[host], math.sqrt(level) * witnesses.reaches[host]),
+        ]
+        (ceiling, half), middles = self.state["broad"], self.state["middles"]
+        if level < ceiling:
+            length = np.full(len(centres), half * level / (ceiling - level) - 1e-9 * half)
+            balls.append((middles[closest(centres.T, middles)[1]], length))
         anchors, reach = (np.stack(part, axis=1) for part in zip(*balls, strict=True))
-        return Shelter.anywhere(centres, limits[0])._replace(anchors=anchors, reach=reach)
+        radius = level * np.maximum(lent, least)
+        return Shelter.anywhere(centres, 0)._replace(radius=radius, anchors=anchors, reach=reach)
+
+    def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
+        """Flagged rows are ranked by `near` against the cut-off of the nearest witness alone."""
+        raw, witnesses = self.weigh(candidates), self._witnesses
+        nearest = witnesses.spacings[closest(candidates.points.T, witnesses.centres)[1]]
+        isolation = self.near(candidates.distances) / np.maximum(nearest, self.state["least"])
+        beyond = np.maximum(isolation, np.maximum(raw**_CLUMP_POWER, np.nextafter(1, 2)))
+        return np.where(raw > 1, beyond, raw), np.ones(len(raw), bool)
 
     def clumped(self, candidates: Searched) -> np.ndarray:
-        # The median, so that a group of fewer than k rows is still called one.
-        close = np.median(candidates.distances, axis=1)
-        far = self.far(candidates.points)
-        return (close <= self.state["fences"][0]) & (self.raw_score(close, far) == far)
+        """Whether the row is remote, with neighbours as near as would pass in most places."""
+        usual = max(np.median(self._witnesses.spacings), self.state["least"])
+        # The median, so that a clump of fewer than k rows is still called one.
+        crowded = np.median(candidates.distances, axis=1) <= usual
+        return crowded & (self._witnesses.measure(candidates.points)[1] > 1)
 
-    def _far(self, columns: np.ndarray, broad: np.ndarray) -> np.ndarray:
-        limit = self.state["fences"][1]
-        group = witnesses.distance_beyond(columns, self.state["groups"], limit)
-        return _score(group, limit, broad, self.state["units"][1])
+    @cached_property
+    def _witnesses(self) -> Witnesses:
+        return Witnesses(*(self.state[name] for name in Witnesses._fields))
 
-
-def _group_fence(points: np.ndarray, groups: np.ndarray, lattice: bool) -> float:
-    """Stricter than the near fence, since the false alarms of the two add up."""
-    return distance_fence(
-        witnesses.distance(points.T, groups),
-        points,
-        share=0.0003,
-        gap=4.0,  # A wide cluster stands out more on this scale.
-        least=EDGE if lattice else 1.3,  # Witnesses are too coarse to follow a hard edge.
-        most=4.0,  # Past the last witness the tail is flatter than its start suggests.
-    )
+    def _fixed_cut_off(self, sample: Sample, near: np.ndarray) -> float | None:
+        """One cut-off for `near` everywhere, if a local one makes no sense."""
+        if self.options.scale == "none" and np.count_nonzero(near) > len(near) / 2:
+            # Distances are then lengths, and a cloud of noise must not vouch for itself.
+            return min(sample.fence(near), _MOST_IN_OWN_UNITS * _quantile(near, 0.5))
+        return fence.among_copies(near, sample.probes.points)
 
 
-def _ball(centres: np.ndarray, sets: np.ndarray, limit: float) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of each centre's best witness, and how far from it the distance is within limit."""
-    means, variances = sets[:-1].T, sets[-1]
-    best = ((means**2).sum(axis=1) + variances - 2 * centres @ means.T).argmin(axis=1)
-    room = limit * limit - variances[best]
-    return means[best], np.where(room >= 0, np.sqrt(np.abs(room)), -1)
+def _tail(count: int, slope: float) -> tuple[float, float]:
+    """A high quantile's level among so many rows, and the factor from there to the cut-off.
+
+    The share of a clean table's rows where the density is below some value is about proportional
+    to that value, and distances go as the density to the power of -`slope`.
+    """
+    rank = max(_HIGH * count, math.sqrt(count))
+    sparser = rank / fence.expected(_SHARE, count)
+    return 1 - rank / count, max(sparser**slope, _LEAST_EXCESS)
 
 
-def _usual(distances: np.ndarray) -> float:
-    positive = distances[distances > 0]
-    return float(np.quantile(positive, USUAL, method="lower")) if len(positive) else 1.0
+def _witnesses(
+    points: np.ndarray, near: np.ndarray, high: float, excess: float, spread: float
+) -> Witnesses:
+    """Their spacings are what is usual, not yet cut-offs. Sets of copies reach over `spread`."""
+    size = max(min(2 * fence.FEW, len(near) // 4), 1)
+    centres, radii, spacings = summarise(points, near, size)
+    radii = np.maximum(radii, _quantile(radii, _FLOOR, spread))
+    spacings = np.maximum(spacings, _quantile(near, _FLOOR))
+    remoteness = Witnesses(centres, spacings, radii, radii).measure(points)[1]
+    # A set reaches far into a tail, so the distance from it grows more slowly than `near` does.
+    factor = math.sqrt(max(_quantile(remoteness, high), 1)) * _ROOM * excess**0.3
+    # A set that is wide for its spacing straddles clusters, and says nothing about what is between.
+    compact = np.minimum(radii, _ROOM * _quantile(radii / spacings, 0.5) * spacings)
+    return Witnesses(centres, spacings, _ROOM * factor * compact, factor * radii)
 
 
-def _score(fenced: np.ndarray, limit: float, ranked: np.ndarray, unit: float) -> np.ndarray:
-    """`fenced` over its limit where it is past that; elsewhere `ranked`, squeezed below 1."""
-    # Unlike r / (r + unit), each step here keeps the order of the values when it rounds.
-    score = 1 - unit / (ranked + unit)
-    return np.divide(fenced, limit, out=score, where=fenced > limit)
+def _quantile(values: np.ndarray, level: float, default: float = 1.0) -> float:
+    """Of the positive values, since copies say nothing about the spacing."""
+    positive = np.sort(values[values > _TINY])
+    return float(positive[int(level * (len(positive) - 1))]) if len(positive) else default
 
 
 METHOD = Multiscale

@@ -1,184 +1,134 @@
-"""A row's distance to the bulk of the table, from a few summaries of the sample.
+"""What is usual where a row lies, from a few hundred summaries of the sample.
 
-The mean square distance from x to a set S of rows is |x - mean(S)|² + var(S). Its least value over
-all sets of m rows is that to the m nearest. A witness is the mean and variance of one compact set,
-so the least over some witnesses stands in for a search of m neighbours, at O(d) a witness.
+A witness stands for a compact set of sampled rows. Any one witness can vouch for a row, so a ball
+around it is a place where the filter may clear rows.
 
-Witnesses are stored like rows, column by column: a (d + 1, count) array of means, then variances.
-Every sum adds the columns in order, so a row's value is the same to the last bit in any batch.
+Every figure of a witness is a median. So it describes the majority of its rows, and outliers, or
+a clump that is too small to be that majority, cannot vouch for themselves.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from outsift.workers.kernels.jit import inline, kernel
+from outsift.workers.methods.distances import squared_distances
+from outsift.workers.neighbours.search import search
+from outsift.workers.neighbours.tree import build
 
-# Rows go through the kernels in runs, which stay in cache and, in cell order, lie close together.
-RUN = 256
-# Few rows of a run lie far towards any one witness, so a bound tries only this much of its ball.
-BOUND_RADIUS = 0.25
+_ROUNDS = 4  # of choosing witnesses, each of which could hold all the rows once
+_MOST_PER_ROUND = 64
+_MIDDLES, _HALVED = 8, 2000  # of the table, and the rows from which they are found
+_RUN = 128  # rows that are measured together
+_HUGE = 1e300
+_FARTHEST = 1e12  # positions are clipped here while sets are chosen, so that they fit float32
 
 
-def choose(points: np.ndarray, size: int, count: int, moves: int = 0) -> np.ndarray:
-    """Up to `count` witnesses, each of `size` of the (n, d) points.
+class Witnesses(NamedTuple):
+    centres: np.ndarray  # (w, d)
+    spacings: np.ndarray  # (w,) the usual `near` of its rows, which it lends to others
+    holds: np.ndarray  # (w,) within this distance it lends that in full; beyond, less and less
+    reaches: np.ndarray  # (w,) beyond this distance, a row is remote from it
 
-    Each starts from a row that the fewest earlier ones hold, so that small clusters get theirs.
-    `moves` times, it takes the rows nearest to its own mean instead, which makes it more compact.
+    def measure(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each of the (n, d) points: the largest spacing that a witness lends it, and its
+        *remoteness*, the least square of its distance from a witness over that one's reach.
+        """
+        tightness, remoteness = np.full((2, len(points)), np.inf)
+        factors = 1 / np.array([self.spacings, self.holds**2, self.reaches**2])
+        centres, columns = np.array(self.centres, order="C"), np.array(points.T, order="C")
+        _measure(columns, centres, factors, tightness, remoteness)
+        return 1 / tightness, np.minimum(remoteness, _HUGE)
+
+    def lent(self, distances: np.ndarray) -> np.ndarray:
+        """The spacing that each witness lends at (..., w) distances from it."""
+        with np.errstate(over="ignore"):
+            return self.spacings / np.square(np.square(np.maximum(distances / self.holds, 1)))
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """(n, w), roughly: rounding can spoil the small ones."""
+        squares = np.square(points).sum(axis=1)[:, None] - 2 * points @ self.centres.T
+        return np.sqrt(np.maximum(squares + np.square(self.centres).sum(axis=1), 0))
+
+
+def summarise(points: np.ndarray, near: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
+    """The centres, radii and usual `near` of compact sets of `size` of the (n, d) points."""
+    sets, middle = _compact_sets(points, size), (size - 1) // 2
+    centres, radii = np.empty((len(sets), points.shape[1])), np.empty(len(sets))
+    step = max(2**20 // (size * points.shape[1]), 1)
+    for some in (slice(start, start + step) for start in range(0, len(sets), step)):
+        members = points[sets[some]]
+        centres[some] = np.sort(members, axis=1)[:, middle]
+        members -= centres[some, None]
+        radii[some] = np.sort(np.einsum("wmd,wmd->wm", members, members))[:, middle] ** 0.5
+    return centres, radii, np.sort(near[sets])[:, middle]
+
+
+def find_middles(points: np.ndarray) -> np.ndarray:
+    """The means of a few compact halves of the (n, d) points."""
+    some = points[np.random.default_rng(0).permutation(len(points))[:_HALVED]]
+    middles, last = some[:_MIDDLES], (len(some) - 1) // 2
+    for _ in range(2):
+        squares = squared_distances(some.T, middles)
+        members = squares <= np.partition(squares, last)[:, last, None]
+        middles = members @ some / members.sum(axis=1, keepdims=True)
+    return middles
+
+
+def _compact_sets(points: np.ndarray, size: int) -> np.ndarray:
+    """(w, size) places. Each set starts from a row that the fewest earlier ones hold, so that
+    small clusters get theirs.
     """
-    points = points[np.random.default_rng(0).permutation(len(points))]
-    columns = _frozen(points.T)
-    held = np.zeros(len(points), np.int64)
-    witnesses = np.zeros((min(count, len(points)), points.shape[1] + 1))
-    reaches = np.empty((len(witnesses), size))
-    squares = np.empty(len(points))
-    for witness, reach in zip(witnesses, reaches, strict=True):
-        start = held.argmin()
-        witness[:-1] = points[start]
-        for _ in range(moves + 1):
-            _squares(columns, 0, _frozen(witness[:, None]), 0, squares)
-            members = _least(squares, size)
-            # Offsets from a member keep the variance of copies at exactly zero.
-            offsets = points[members] - points[members[0]]
-            mean = offsets.sum(axis=0) / size
-            witness[:-1] = points[members[0]] + mean
-        witness[-1] = np.square(offsets - mean).sum() / size
-        reach[:] = squares[members]
-        held[members] += 1
-        held[start] += 1
-    if moves:
-        return witnesses.T.copy()
-    # A witness that leaps from a small group to a cluster would vouch for the group.
-    leaping = _leaps(reaches) & (witnesses[:, -1] > np.median(witnesses[:, -1]))
-    return witnesses[~leaping].T.copy()
-
-
-def _leaps(squares: np.ndarray) -> np.ndarray:
-    """Whether a member is twice as far as the one before it; among the first few that is chance."""
-    ordered = np.sort(squares, axis=1)[:, 8:]
-    return ((ordered[:, 1:] > 4 * ordered[:, :-1]) & (ordered[:, :-1] > 0)).any(axis=1)
-
-
-def distance(columns: np.ndarray, witnesses: np.ndarray) -> np.ndarray:
-    """The least root mean square distance from each of the (d, n) rows to a witness's rows."""
-    return _roots(_minimise, columns, witnesses, 1.0)
-
-
-def distance_bound(columns: np.ndarray, witnesses: np.ndarray) -> np.ndarray:
-    """Never below `distance`, and close to it if the rows lie in cell order."""
-    return _roots(_minimise, columns, witnesses, BOUND_RADIUS)
-
-
-def distance_beyond(columns: np.ndarray, witnesses: np.ndarray, limit: float) -> np.ndarray:
-    """`distance` where that exceeds `limit`; elsewhere some value up to `limit`, found sooner."""
-    # The margin keeps the root of a square that passes from rounding up past the limit.
-    return _roots(_settle, columns, witnesses, limit * limit * (1 - 1e-9))
-
-
-def _roots(lower: Any, columns: np.ndarray, witnesses: np.ndarray, setting: float) -> np.ndarray:
-    squares = np.full(columns.shape[1], np.inf)
-    lower(_frozen(columns), _frozen(witnesses), setting, squares)
-    return np.sqrt(squares, out=squares)
-
-
-def _frozen(array: np.ndarray) -> np.ndarray:
-    """Numba compiles once for each layout and write flag, so the kernels are shown only one."""
-    view = np.ascontiguousarray(array, np.float64).view()
-    view.flags.writeable = False
-    return view
-
-
-def _least(values: np.ndarray, count: int) -> np.ndarray:
-    """Where the `count` least values are. Unlike argpartition's, ties go the same way anywhere."""
-    within = np.flatnonzero(values <= np.partition(values, count - 1)[count - 1])
-    return within if len(within) == count else within[values[within].argsort(kind="stable")[:count]]
+    count, weights = len(points), np.ones(points.shape[1])
+    scale = np.sort(np.abs(points).max(axis=1))[3 * count // 4] or 1.0
+    narrow = (points / scale).clip(-_FARTHEST, _FARTHEST).astype(np.float32)
+    cells = build([(narrow, np.arange(count))], weights)
+    # The fractions break ties at random.
+    held, sets = np.random.default_rng(0).random(count), []
+    for _ in range(_ROUNDS):
+        starts = np.argsort(held)[: min(count // size, _MOST_PER_ROUND)]
+        places = search(cells, weights, narrow[starts], np.full(len(starts), -1), size)[1]
+        sets.append(cells.rows[places])
+        held += np.bincount(sets[-1].ravel(), minlength=count)
+        held[starts] += 1
+    return np.concatenate(sets)
 
 
 @kernel
-def _squares(
-    columns: np.ndarray, start: int, others: np.ndarray, which: int, out: np.ndarray
+def _measure(
+    columns: np.ndarray,  # (d, n)
+    centres: np.ndarray,  # (w, d)
+    factors: np.ndarray,  # (3, w) 1 / spacing, 1 / hold², 1 / reach²
+    tightness: np.ndarray,  # (n,) lowered to the least 1 / lent spacing
+    remoteness: np.ndarray,  # (n,) lowered to the least (distance / reach)²
 ) -> None:
-    """Squared distances from the rows at `start` to row `which` of `others`; variances aside."""
-    width, count = min(len(columns), len(others)), len(out)
-    for i in range(count):
-        out[i] = 0.0
-    # Four columns to a pass save most of the loads and stores of the sums.
-    for j in range(0, width - 3, 4):
-        a, b = columns[j, start:], columns[j + 1, start:]
-        c, d = columns[j + 2, start:], columns[j + 3, start:]
-        p, q = others[j, which], others[j + 1, which]
-        r, s = others[j + 2, which], others[j + 3, which]
-        for i in range(count):
-            out[i] = out[i] + (a[i] - p) ** 2 + (b[i] - q) ** 2 + (c[i] - r) ** 2 + (d[i] - s) ** 2
-    for j in range(width - width % 4, width):
-        a, p = columns[j, start:], others[j, which]
-        for i in range(count):
-            out[i] += (a[i] - p) ** 2
+    # Columns of zeros make the width a multiple of four.
+    width = len(columns)
+    run, squares = np.zeros(((width + 3) // 4 * 4, _RUN)), np.zeros(_RUN)
+    padded = np.zeros((len(centres), len(run)))
+    for w in range(len(centres)):
+        for j in range(width):
+            padded[w, j] = centres[w, j]
+    for start in range(0, len(tightness), _RUN):
+        tight, remote = tightness[start : start + _RUN], remoteness[start : start + _RUN]
+        for j in range(width):
+            for i in range(len(tight)):
+                run[j, i] = columns[j, start + i]
+        for w in range(len(centres)):
+            for j in range(0, width, 4):
+                _add_squares(run, j, padded[w], squares)
+            inverse, hold, reach = factors[0, w], factors[1, w], factors[2, w]
+            for i in range(len(tight)):
+                beyond = max(squares[i] * hold, 1.0)
+                tight[i] = min(tight[i], inverse * (beyond * beyond))
+                remote[i] = min(remote[i], squares[i] * reach)
+                squares[i] = 0.0
 
 
 @inline
-def _lower(
-    columns: np.ndarray,
-    start: int,
-    witnesses: np.ndarray,
-    which: int,
-    least: np.ndarray,
-    scratch: np.ndarray,
-) -> None:
-    """Lower `least`, for the run at `start`, wherever one witness does better."""
-    _squares(columns, start, witnesses, which, scratch[: len(least)])
-    variance = witnesses[-1, which]
-    for i in range(len(least)):
-        least[i] = min(least[i], scratch[i] + variance)
-
-
-@inline
-def _best(columns: np.ndarray, row: int, witnesses: np.ndarray, values: np.ndarray) -> int:
-    """Put each witness's mean square distance to one row in `values`; return the least's place."""
-    _squares(witnesses, 0, columns, row, values)
-    best, least = 0, np.inf
-    for which in range(len(values)):
-        values[which] += witnesses[-1, which]
-        if values[which] < least:
-            best, least = which, values[which]
-    return best
-
-
-@kernel
-def _minimise(columns: np.ndarray, witnesses: np.ndarray, part: float, out: np.ndarray) -> None:
-    """Try on each run only the witnesses that can win within `part` of the radius of its ball."""
-    scratch, count = np.empty(RUN), witnesses.shape[1]
-    values, gaps = np.empty(count), np.empty(count)
-    for start in range(0, len(out), RUN):
-        least = out[start : start + RUN]
-        middle = start + len(least) // 2
-        _squares(columns, start, columns, middle, scratch[: len(least)])
-        # Squares are ordered as their bits are, and a maximum of integers is vectorised.
-        bits = scratch.view(np.int64)
-        top = 0
-        for i in range(len(least)):
-            top = max(top, bits[i])
-        bits[0] = top
-        best = _best(columns, middle, witnesses, values)
-        # A run that is much wider than its witness has strayed into another cluster.
-        radius = max(part * np.sqrt(scratch[0]), np.sqrt(scratch[0]) - np.sqrt(values[best]))
-        _squares(witnesses[:-1], 0, witnesses, best, gaps)
-        for which in range(count):
-            # Two witnesses' values differ by a linear function whose slope is twice their gap.
-            slack = radius * (2 * np.sqrt(gaps[which]) + 1e-9 * radius)
-            if values[which] <= (values[best] + slack) * (1 + 1e-9):
-                _lower(columns, start, witnesses, which, least, scratch)
-
-
-@kernel
-def _settle(columns: np.ndarray, witnesses: np.ndarray, limit: float, out: np.ndarray) -> None:
-    """Search only for a row that is still above `limit`, and offer its witness to its whole run."""
-    scratch, values = np.empty(RUN), np.empty(witnesses.shape[1])
-    best = 0
-    for start in range(0, len(out), RUN):
-        least = out[start : start + RUN]
-        _lower(columns, start, witnesses, best, least, scratch)
-        for i in range(len(least)):
-            if least[i] > limit:
-                best = _best(columns, start + i, witnesses, values)
-                _lower(columns, start + i, witnesses, best, least[i:], scratch)
+def _add_squares(run: np.ndarray, j: int, centre: np.ndarray, squares: np.ndarray) -> None:
+    """Of four columns at once, which saves most of the loads and stores of the sums."""
+    a, b, c, d = run[j], run[j + 1], run[j + 2], run[j + 3]
+    p, q, r, s = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
+    for i in range(len(squares)):
+        squares[i] += ((a[i] - p) ** 2 + (b[i] - q) ** 2) + ((c[i] - r) ** 2 + (d[i] - s) ** 2)

@@ -1,8 +1,4 @@
-"""Distances to a few centres, and k-means starts that also say how many centres there should be.
-
-Rows come as (d, n) columns. The kernels add in a fixed order, which BLAS would not, so a result
-is the same for any batch and any number of threads.
-"""
+"""Starts from k-means, which also say how many centres there should be. Rows are (d, n)."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -10,8 +6,8 @@ from itertools import islice
 import numpy as np
 
 from outsift.workers.kernels.jit import kernel
+from outsift.workers.methods.distances import closest, plain, squared_distances
 
-BLOCK = 128
 MOST_CLUSTERS = 32
 # A clustering may have one centre for this many rows.
 ROWS_PER_CLUSTER = 8
@@ -23,59 +19,10 @@ TIGHTEST = 1e-6
 
 
 @kernel
-def _squared(columns: np.ndarray, centres: np.ndarray, out: np.ndarray) -> None:
-    for start in range(0, columns.shape[1], 4 * BLOCK):
-        for c in range(len(centres)):
-            sums = out[c, start : start + 4 * BLOCK]
-            for j in range(len(columns)):
-                values, centre = columns[j, start : start + 4 * BLOCK], centres[c, j]
-                for i in range(len(sums)):
-                    sums[i] += (values[i] - centre) ** 2
-
-
-@kernel
-def _closest(
-    columns: np.ndarray, centres: np.ndarray, best: np.ndarray, labels: np.ndarray, sums: np.ndarray
-) -> None:
-    for start in range(0, columns.shape[1], BLOCK):
-        least, label = best[start : start + BLOCK], labels[start : start + BLOCK]
-        for c in range(len(centres)):
-            for i in range(len(least)):
-                sums[i] = 0.0
-            for j in range(len(columns)):
-                values, centre = columns[j, start : start + BLOCK], centres[c, j]
-                for i in range(len(least)):
-                    sums[i] += (values[i] - centre) ** 2
-            for i in range(len(least)):
-                closer = sums[i] < least[i]
-                label[i] = c if closer else label[i]
-                least[i] = sums[i] if closer else least[i]
-
-
-@kernel
 def _add_up(columns: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
     for j in range(len(columns)):
         for i in range(len(labels)):
             sums[labels[i], j] += columns[j, i]
-
-
-def _plain(array: np.ndarray) -> np.ndarray:
-    """The one kind of array that the kernels are compiled for."""
-    return np.require(array, np.float64, ["C", "W"])
-
-
-def squared_distances(columns: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """(c, n), from each centre to each row."""
-    out = np.zeros((len(centres), columns.shape[1]))
-    _squared(_plain(columns), _plain(centres), out)
-    return out
-
-
-def closest(columns: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's squared distance to its nearest centre, and which centre that is."""
-    best, labels = np.full(columns.shape[1], np.inf), np.zeros(columns.shape[1], np.int64)
-    _closest(_plain(columns), _plain(centres), best, labels, np.empty(BLOCK))
-    return best, labels
 
 
 def _grow(columns: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -114,7 +61,7 @@ def varying(columns: np.ndarray) -> int:
 
 def kmeans(columns: np.ndarray, clusters: int | None, seed: int = 0) -> np.ndarray:
     """That many centres, or as many as describe the rows best."""
-    columns = _plain(columns)
+    columns = plain(columns)
     steps = _grow(columns, seed)
     if clusters is not None:
         return next(islice(steps, clusters - 1, None))[0]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from outsift.workers.methods.upfc.centres import squared_distances
+from outsift.workers.methods.distances import squared_distances
 from outsift.workers.methods.upfc.options import UpfcOptions
 
 # Rows that are weighed at once.

@@ -5,14 +5,9 @@ from typing import Any
 import numpy as np
 
 from outsift.workers.methods.base import Arrays, Method, Sample, Searched, Shelter
+from outsift.workers.methods.distances import closest, squared_distances
 from outsift.workers.methods.published import Published, either
-from outsift.workers.methods.upfc.centres import (
-    ROWS_PER_CLUSTER,
-    closest,
-    kmeans,
-    squared_distances,
-    varying,
-)
+from outsift.workers.methods.upfc.centres import ROWS_PER_CLUSTER, kmeans, varying
 from outsift.workers.methods.upfc.fuzzy import Fuzzy, total_variance
 from outsift.workers.methods.upfc.options import UpfcOptions
 from outsift.workers.methods.verdicts import banded, generous_fence
