@@ -49,7 +49,7 @@ class Multiscale(Method):
         near, probes = self.near(sample.probes.distances), sample.probes
         fixed = self._fixed_cut_off(sample, near)
         kept = near <= fixed if fixed else ~fence.scattered(near, probes.points, sample.slope)
-        near, points, farthest = near[kept], probes.points[kept], probes.distances[kept, -1]
+        near, points = near[kept], probes.points[kept]
         # Errors leave the surface that the data fill, so the table's width counts as well.
         high, excess = _tail(len(near), (2 / points.shape[1] + sample.slope) / 3)
         middles = find_middles(points)
@@ -58,8 +58,7 @@ class Multiscale(Method):
         floor = _quantile(near, _FLOOR)
         lent = np.maximum(witnesses.measure(points)[0], floor)
         usual = _quantile(near / lent, high)
-        # The cover needs all k neighbours within the cut-off, among the sampled rows alone.
-        resolution = _quantile(farthest / lent, 1 - 2 * UNRESOLVED) / sample.shrink
+        resolution = _quantile(near / lent, 1 - UNRESOLVED) / sample.shrink
         factor = max(excess * usual, resolution * sample.coarse)
         ratio = usual / factor
         spacings = np.full_like(witnesses.spacings, fixed) if fixed else factor * witnesses.spacings
@@ -93,11 +92,11 @@ class Multiscale(Method):
     def shelter(self, centres: np.ndarray, spreads: np.ndarray, level: float) -> Shelter:
         """One ball for each scale. Each cell takes the witnesses that serve its far side best."""
         witnesses, level = self._witnesses, max(level, 0.0) * (1 - 1e-9)
-        apart = witnesses.distances(centres) + spreads[:, None]
+        apart = _far_side(witnesses.distances(centres), spreads[:, None], centres.shape[1])
         lender = witnesses.lent(apart).argmax(axis=1)
         host = (apart / witnesses.reaches).argmin(axis=1)
         lenders = Witnesses(*(field[lender] for field in witnesses))
-        held = np.maximum(apart[np.arange(len(apart)), lender] + spreads, lenders.holds)
+        held = np.maximum(apart[np.arange(len(apart)), lender], lenders.holds)
         lent, least = lenders.lent(held), self.state["least"]
         balls = [
             (lenders.centres, np.where(lent > least, held, np.inf)),
@@ -136,6 +135,15 @@ class Multiscale(Method):
             # Distances are then lengths, and a cloud of noise must not vouch for itself.
             return min(sample.fence(near), _MOST_IN_OWN_UNITS * _quantile(near, 0.5))
         return fence.among_copies(near, sample.probes.points)
+
+
+def _far_side(distances: np.ndarray, spreads: np.ndarray, width: int) -> np.ndarray:
+    """How far nearly all of a cell's rows lie from a point, given how far its centre does.
+
+    In many columns, a row's offset from the centre is nearly at right angles to any direction.
+    """
+    across = np.square(spreads) * (1 + 3 * math.sqrt(2 / width))
+    return np.sqrt(distances * (distances + 5 * spreads / math.sqrt(width)) + across)
 
 
 def _tail(count: int, slope: float) -> tuple[float, float]:
