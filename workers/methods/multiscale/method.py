@@ -40,7 +40,7 @@ _MOST_IN_OWN_UNITS = 16
 # `broad` scores at most this many times, and at most this power of, what a high `near` scores.
 _MOST_BROAD, _BROAD_POWER = 2.5, 0.3
 # A clump is one thing to look at. Past 1 its score grows slowly, or it would fill the list.
-_CLUMP_POWER = 1 / 12
+_CLUMP_POWER = 1 / 8
 _TINY = 1e-140  # a smaller distance counts as none
 
 
