@@ -72,27 +72,37 @@ def row_bytes(k: int, width: int, with_points: bool) -> int:
 
 @kernel
 def _merge(
-    squared: np.ndarray,
+    squared: np.ndarray,  # (n, k) in and out, as are the next two
     rows: np.ndarray,
     nearby: np.ndarray,
-    places: np.ndarray,
-    offered: np.ndarray,
+    places: np.ndarray,  # (m,) among those n
+    offered: np.ndarray,  # (m, k)
     offered_rows: np.ndarray,
     offered_nearby: np.ndarray,
 ) -> None:
+    """Merge two ordered lists for each row, from the back, so that no entry moves twice."""
     k, width = squared.shape[1], nearby.shape[2]
-    for i in range(len(places)):
-        q = places[i]
-        for n in range(k):
-            distance, row, place = offered[i, n], offered_rows[i, n], k
-            while place and (distance, row) < (squared[q, place - 1], rows[q, place - 1]):
-                place -= 1
-            if place == k or distance == np.inf:
+    for i, q in enumerate(places):
+        # The first `taken` offers displace the last `taken` of the row's own.
+        taken = 0
+        while taken < k and offered[i, taken] < np.inf:
+            last = k - 1 - taken
+            if (offered[i, taken], offered_rows[i, taken]) >= (squared[q, last], rows[q, last]):
                 break
-            for m in range(k - 1, place, -1):
-                squared[q, m], rows[q, m] = squared[q, m - 1], rows[q, m - 1]
+            taken += 1
+        own, other = k - 1 - taken, taken - 1
+        while other >= 0:
+            to = own + other + 1
+            if own >= 0 and (squared[q, own], rows[q, own]) > (
+                offered[i, other],
+                offered_rows[i, other],
+            ):
+                squared[q, to], rows[q, to] = squared[q, own], rows[q, own]
                 for j in range(width):
-                    nearby[q, m, j] = nearby[q, m - 1, j]
-            squared[q, place], rows[q, place] = distance, row
-            for j in range(width):
-                nearby[q, place, j] = offered_nearby[i, n, j]
+                    nearby[q, to, j] = nearby[q, own, j]
+                own -= 1
+            else:
+                squared[q, to], rows[q, to] = offered[i, other], offered_rows[i, other]
+                for j in range(width):
+                    nearby[q, to, j] = offered_nearby[i, other, j]
+                other -= 1
