@@ -48,7 +48,7 @@ def main() -> None:
             xyz = scenes.scan(scene, density, arguments.points)
             compare(f"{scene.__name__}, {density} points/m²", *scenes.plant(xyz))
     # The sample of a survey of 300 million points is as thin as this.
-    sampling._OTHER_ROWS = arguments.points // 150
+    sampling._DENSE_ROWS = arguments.points // 150
     for density in (2, 10):
         xyz = scenes.scan(scenes.forest, density, arguments.points)
         compare(f"forest, {density} points/m², 1 in 150 sampled", *scenes.plant(xyz))

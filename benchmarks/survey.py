@@ -102,7 +102,7 @@ def main() -> None:
             ("outsift, tiles", "tiles", []),
             ("outsift --sigma 2, tiles", "tiles", SIGMA),
             ("outsift, one file", "whole", []),
-            ("outsift, one file, 500MB", "whole", ["--memory-limit", "500MB"]),
+            ("outsift, one file, 800MB", "whole", ["--memory-limit", "800MB"]),
         ]:
             report(title, with_outsift(folder / source, out, options), out, pdal_seconds)
         if not PDAL.exists():

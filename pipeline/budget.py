@@ -13,11 +13,11 @@ from outsift.storage.run.store import Store
 from outsift.workers import methods
 from outsift.workers.filters.planning import EXACT_ROWS
 from outsift.workers.options import MethodOptions
-from outsift.workers.prepare.sampling import MOST_SAMPLED_VALUES
+from outsift.workers.prepare.sampling import sample_size
 
 _INTERPRETER = 300e6  # Python with NumPy, Numba, Arrow and Dask loaded
 _COPIES = 6  # of a block or tile, at a task's peak
-_SAMPLE_COPIES = 5  # in float32, as the sample is encoded, sorted and searched
+_SAMPLED_VALUE = 24  # bytes, in all the forms that the sample takes while a method learns
 _USABLE = 0.8  # a Dask worker pauses at this share of its limit
 _LARGEST, _SMALLEST = 2**26, 2**21  # bytes of a block or tile
 _FEWEST_ROWS = 50_000  # smaller tiles cost more in borders than they gain in parallel work
@@ -47,9 +47,12 @@ def row_bytes(columns: int) -> int:
     return 8 * max(columns, 3) + 8
 
 
-def memory_needed(chunk_rows: int, rows: int, columns: int, resources: Resources) -> int:
+def memory_needed(
+    chunk_rows: int, rows: int, columns: int, options: MethodOptions, resources: Resources
+) -> int:
     task = _COPIES * min(chunk_rows, max(rows, 1)) * row_bytes(columns)
-    sample = _SAMPLE_COPIES * min(rows * columns, MOST_SAMPLED_VALUES) * 4
+    sampled = min(rows, sample_size(columns, options)) * columns
+    sample = sampled * _SAMPLED_VALUE * (2 if options.needs_dense_sample else 1)
     return math.ceil((_INTERPRETER + max(task * resources.threads_per_worker, sample)) / _USABLE)
 
 

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from outsift import __version__, budget, flow
@@ -228,10 +229,17 @@ def _budget(
     rows, columns = source.estimated_rows, len(source.columns)
     # Stored stages are of use only with the same layout, whatever the workers are now.
     before = (store.layout.attributes() or {}).get(reading)
-    if before and budget.memory_needed(before, rows, columns, resources) > resources.memory:
+    needed = partial(
+        budget.memory_needed,
+        rows=rows,
+        columns=columns,
+        options=settings.judging,
+        resources=resources,
+    )
+    if before and needed(before) > resources.memory:
         before = None
     chunk_rows = settings.chunk_rows or before or budget.choose_chunk_rows(rows, columns, resources)
-    memory = budget.memory_needed(chunk_rows, rows, columns, resources)
+    memory = needed(chunk_rows)
     remedy = "Raise --memory-limit" + (" or lower --chunk-rows." if settings.chunk_rows else ".")
     budget.require_memory(memory, resources, remedy)
     scratch = budget.scratch_needed(source, settings.judging, bool(settings.by))

@@ -20,4 +20,5 @@ def small_sample(monkeypatch):
 
     monkeypatch.setattr(sampling, "_AUTO_ROWS", 400)
     monkeypatch.setattr(sampling, "_OTHER_ROWS", 400)
+    monkeypatch.setattr(sampling, "_DENSE_ROWS", 400)
     monkeypatch.setattr(planning, "EXACT_ROWS", 100)

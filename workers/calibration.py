@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -35,7 +36,6 @@ class Sampled:
     numbers: np.ndarray  # (m, d)
     points: np.ndarray  # (m, width)
     rows: np.ndarray  # (m,) in order
-    cells: Cells
     total: int  # about how many of the table's rows have a point
 
     @classmethod
@@ -53,7 +53,11 @@ class Sampled:
         total = round(total * searched.mean())
         if not searched.all():
             numbers, points, rows = numbers[searched], points[searched], rows[searched]
-        return cls(encoder, numbers, points, rows, build([(points, rows)], encoder.weights), total)
+        return cls(encoder, numbers, points, rows, total)
+
+    @cached_property
+    def cells(self) -> Cells:
+        return build([(self.points, self.rows)], self.encoder.weights)
 
     def probes(self) -> np.ndarray:
         """The places of the rows whose neighbours describe the table."""

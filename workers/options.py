@@ -70,6 +70,16 @@ class MethodOptions:
         return self.paper or self.point_cloud
 
     @property
+    def module(self) -> str:
+        """Of the method's package: the one that binds METHOD."""
+        return "method"
+
+    @property
+    def needs_dense_sample(self) -> bool:
+        """Whether the method is worth a sample of millions of rows."""
+        return False
+
+    @property
     def neighbours(self) -> int:
         return self.k or USUAL_K
 

@@ -5,8 +5,8 @@ import numpy as np
 from outsift.workers.kernels.jit import inline, kernel
 from outsift.workers.options import MethodOptions
 
-MOST_SAMPLED_VALUES = 2**23
-_AUTO_ROWS, _OTHER_ROWS = 2**18, 2**21
+_USUAL_VALUES, _MOST_VALUES = 2**21, 2**23
+_AUTO_ROWS, _OTHER_ROWS, _DENSE_ROWS = 2**18, 2**19, 2**21
 
 
 def sample_size(width: int, options: MethodOptions) -> int:
@@ -16,8 +16,10 @@ def sample_size(width: int, options: MethodOptions) -> int:
     a larger one, from which the table's own spacing is better foreseen.
     """
     rows = _AUTO_ROWS if options.scale == "auto" else _OTHER_ROWS
+    if options.needs_dense_sample:
+        return min(_DENSE_ROWS, _MOST_VALUES // width)
     # Each stage before the filter handles all of the sample, which in many columns adds up.
-    return min(rows, max(8 * rows // width, 20_000), MOST_SAMPLED_VALUES // width)
+    return min(rows, max(_USUAL_VALUES // width, 20_000), _MOST_VALUES // width)
 
 
 def probe_count(rows: int, width: int) -> int:

@@ -8,10 +8,10 @@ from scipy.spatial.distance import cdist
 import outsift
 from outsift.workers import whole
 from outsift.workers.methods.multiscale.flatness import lie_flat
-from outsift.workers.options import MethodOptions
+from outsift.workers.methods.multiscale.options import MultiscaleOptions
 from outsift.workers.prepare import sampling
 
-OPTIONS = MethodOptions().for_input(point_cloud=True)
+OPTIONS = MultiscaleOptions().for_input(point_cloud=True)
 
 
 def forest(density, points=20_000, seed=0, east=0.0):
@@ -37,7 +37,7 @@ def noisy(density=4, points=20_000):
 
 
 def flags(points, **options):
-    return whole.judge(points, MethodOptions(**options).for_input(point_cloud=True)).outlier
+    return whole.judge(points, MultiscaleOptions(**options).for_input(point_cloud=True)).outlier
 
 
 def write(path, xyz):
@@ -67,7 +67,7 @@ def test_a_sparse_tile_beside_a_dense_one_is_judged_as_if_alone():
 
 
 def test_a_clump_is_found_when_less_than_a_tenth_is_sampled(monkeypatch):
-    monkeypatch.setattr(sampling, "_OTHER_ROWS", 1000)
+    monkeypatch.setattr(sampling, "_DENSE_ROWS", 1000)
     flagged = flags(noisy(10, 40_000))
     assert flagged[40_000:].all() and flagged[:40_000].mean() < 0.002
 
