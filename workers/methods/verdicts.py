@@ -2,13 +2,6 @@
 
 import numpy as np
 
-from outsift.workers.methods.base import Sample
-
-
-def generous_fence(sample: Sample, distances: np.ndarray, share: float) -> float:
-    """A low fence, for candidates. The wider gap keeps sparse clusters inside it all the same."""
-    return sample.fence(distances, share)
-
 
 def banded(values: np.ndarray, flagged: np.ndarray, bound: float) -> np.ndarray:
     """Scores that put every flagged row above every other, and keep the order within each kind.

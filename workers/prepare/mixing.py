@@ -16,9 +16,9 @@ _SHORTER = 0.45
 _RIDGE = 0.001
 # At this many columns the ridge has grown to a column's whole variance. It keeps the noise of many
 # directions from drowning a wide table's clusters, which the search needs to be quick.
-_WIDE = 120
+_WIDE = 80
 # So it has with this few rows for each column, from which relations would be mostly chance.
-_ROWS_PER_COLUMN = 5
+_ROWS_PER_COLUMN = 10
 # A wide table has only this many directions rescaled, so the cost grows linearly with its width.
 _MOST_DIRECTIONS = 32
 # A column with less than this times the median spread is sparse, and is magnified no further.

@@ -22,7 +22,7 @@ def fit_tails(ordered: np.ndarray, width: int) -> tuple[float, float, float, flo
     count = len(ordered)
     if count < ENOUGH:
         return 0.0, 0.0, 0.0, 0.0
-    outer = max(int(RARE * count), 2)
+    outer = max(int(RARE * count), math.isqrt(count) // 5, 2)
     inner = 4 * outer
     body = ordered[outer:-outer]
     steps = np.count_nonzero(body[1:] > body[:-1])

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from method_driver import brute_force, fitted, published
-from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
@@ -31,14 +30,10 @@ def test_link_ranks_follow_the_definition_through_ties(k):
         assert np.array_equal(ranks <= depth, expected)
 
 
-def test_components_match_scipy():
-    random = np.random.default_rng(0)
-    places, linked = random.integers(0, 2000, (2000, 3)), random.random((2000, 3)) < 0.2
-    edges = np.nonzero(linked)[0], places[linked]
-    graph = coo_array((np.ones(linked.sum()), edges), shape=(2000, 2000))
-    labels = connected_components(graph, directed=False)[1]
-    firsts = np.unique(labels, return_index=True)[1]
-    assert np.array_equal(links.components(places, linked), firsts[labels])
+def test_components_follow_links_in_either_direction():
+    places = np.array([[1], [2], [0], [4], [3], [4]])
+    linked = np.array([[True], [False], [True], [False], [False], [True]])
+    assert links.components(places, linked).tolist() == [0, 0, 0, 1, 2, 2]
 
 
 def test_paper_flags_the_rows_planted_in_aggregation(shared):

@@ -60,13 +60,12 @@ class Multiscale(Method):
         usual = _quantile(near / lent, high)
         resolution = _quantile(near / lent, 1 - UNRESOLVED) / sample.shrink
         factor = max(excess * usual, resolution * sample.coarse)
-        ratio = usual / factor
         spacings = np.full_like(witnesses.spacings, fixed) if fixed else factor * witnesses.spacings
         self.state.update(
             witnesses._replace(spacings=spacings)._asdict(),
             least=np.array(fixed or max(factor * floor, fence.EDGE * fence.spacing(near))),
             middles=middles,
-            broad=np.array([min(_MOST_BROAD * ratio, ratio**_BROAD_POWER), broad]),
+            broad=_broad_curve(usual / factor, broad),
         )
 
     def threshold(self, wanted: float | None) -> float:
@@ -135,6 +134,15 @@ class Multiscale(Method):
             # Distances are then lengths, and a cloud of noise must not vouch for itself.
             return min(sample.fence(near), _MOST_IN_OWN_UNITS * _quantile(near, 0.5))
         return fence.among_copies(near, sample.probes.points)
+
+
+def _broad_curve(high_score: float, median: float) -> np.ndarray:
+    """The score that `broad` tends to, and the distance at which it has half of that.
+
+    In many columns ordinary rows score nearly 1 by `near`, and `broad` must rise sooner to count.
+    """
+    ceiling = min(_MOST_BROAD * high_score, high_score**_BROAD_POWER)
+    return np.array([ceiling, median * math.sqrt(1 - high_score)])
 
 
 def _far_side(distances: np.ndarray, spreads: np.ndarray, width: int) -> np.ndarray:

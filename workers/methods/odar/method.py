@@ -8,7 +8,7 @@ from outsift.workers.methods.base import Arrays, Method, Sample, Searched
 from outsift.workers.methods.odar.clusterers import high_order_density, lowest_cluster, shrink
 from outsift.workers.methods.odar.options import OdarOptions
 from outsift.workers.methods.published import Published, either
-from outsift.workers.methods.verdicts import generous_fence, locate
+from outsift.workers.methods.verdicts import locate
 
 # Shares of a clean table beyond the two fences between which the clustering puts the cut-off.
 CANDIDATE_SHARE = 0.006
@@ -69,11 +69,11 @@ class Odar(_Space):
 
     def learn(self, sample: Sample) -> None:
         longest = sample.probes.distances[:, -1]
-        trimmed = SPAN_TRIM * generous_fence(sample, longest, CERTAIN_SHARE)
+        trimmed = SPAN_TRIM * sample.fence(longest, CERTAIN_SHARE)
         self._set_span(min(longest.max(), trimmed))
         near = self.weigh(sample.probes)
         self._set_usual(np.minimum(near, self.state["span"]))
-        fences = [generous_fence(sample, near, s) for s in (CANDIDATE_SHARE, CERTAIN_SHARE)]
+        fences = [sample.fence(near, s) for s in (CANDIDATE_SHARE, CERTAIN_SHARE)]
         self.state["fences"] = np.sort(fences)
 
     def threshold(self, wanted: float | None) -> float:

@@ -42,16 +42,12 @@ def stopping_k(curve: np.ndarray) -> int:
 
 
 def components(places: np.ndarray, linked: np.ndarray) -> np.ndarray:
-    """For each row, the first row of its connected component."""
-    root = np.arange(len(places))
-    one, other = np.nonzero(linked)[0], places[linked]
-    while len(one):
-        np.minimum.at(root, np.maximum(one, other), np.minimum(one, other))
-        while not np.array_equal(above := root[root], root):
-            root = above
-        apart = root[one] != root[other]
-        one, other = root[one[apart]], root[other[apart]]
-    return root
+    """For each row, the number of its connected component."""
+    from scipy.sparse import coo_array, csgraph
+
+    ends = np.nonzero(linked)[0], places[linked]
+    graph = coo_array((np.ones(len(ends[0]), bool), ends), shape=(len(places), len(places)))
+    return csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
 
 
 def joined_weight(roots: np.ndarray, linked: np.ndarray, weights: np.ndarray) -> np.ndarray:

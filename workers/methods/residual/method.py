@@ -7,7 +7,7 @@ import numpy as np
 from outsift.workers.methods.base import Arrays, Method, Sample, Searched
 from outsift.workers.methods.published import Published, either
 from outsift.workers.methods.residual import links
-from outsift.workers.methods.verdicts import banded, generous_fence, locate
+from outsift.workers.methods.verdicts import banded, locate
 from outsift.workers.neighbours.search import nearest
 
 # The share of a clean table that should lie beyond the reach, for the links to decide on.
@@ -43,7 +43,7 @@ class Residual(_Curve):
         return float(self.state["reach"])
 
     def learn(self, sample: Sample) -> None:
-        reach = generous_fence(sample, self.weigh(sample.probes), CANDIDATE_SHARE)
+        reach = sample.fence(self.weigh(sample.probes), CANDIDATE_SHARE)
         self.state["reach"] = np.array(reach)
 
     def threshold(self, wanted: float | None) -> float:

@@ -10,7 +10,7 @@ from outsift.workers.methods.published import Published, either
 from outsift.workers.methods.upfc.centres import ROWS_PER_CLUSTER, kmeans, varying
 from outsift.workers.methods.upfc.fuzzy import Fuzzy, total_variance
 from outsift.workers.methods.upfc.options import UpfcOptions
-from outsift.workers.methods.verdicts import banded, generous_fence
+from outsift.workers.methods.verdicts import banded
 from outsift.workers.thresholds.fence import fence
 
 # Shares of a clean table that count as isolated, and as remote.
@@ -111,7 +111,7 @@ class _Clusters(Method):
     def _isolation(self, sample: Sample) -> tuple[float, np.ndarray]:
         """The `near` beyond which a row is isolated, and the sampled rows that are not."""
         near = self.near(sample.probes.distances)
-        isolated = generous_fence(sample, near, ISOLATED_SHARE)
+        isolated = sample.fence(near, ISOLATED_SHARE)
         return isolated, sample.probes.points[near <= max(isolated, near.min())]
 
     def _keep(self, columns: np.ndarray, centres: np.ndarray, beta: float) -> None:

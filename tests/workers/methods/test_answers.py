@@ -1,0 +1,142 @@
+"""What the default finds and leaves alone, on tables with known faults."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import average_precision_score
+
+from outsift.workers.methods import options_of
+from outsift.workers.whole import judge
+
+BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
+ROWS = 4000
+
+
+def judged(table, method="multiscale", **options):
+    return judge(
+        np.array(table, float), options_of(method)(method=method, **options).for_input(False)
+    )
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def sales(rng, rows=ROWS):
+    price, quantity = rng.lognormal(3, 1, rows), rng.lognormal(1, 0.7, rows)
+    return np.c_[price, quantity, price * quantity, quantity * rng.lognormal(0, 0.1, rows)]
+
+
+@pytest.mark.parametrize("method", ["multiscale", "knn", "residual", "odar"])
+def test_planted_errors_rank_first(rng, method):
+    table, kinds, _ = runpy.run_path(BENCHMARKS / "planted.py")["plant"](sales(rng), 0)
+    found = judged(table, method)
+    assert average_precision_score(kinds >= 0, found.score) > 0.9
+    assert found.outlier[kinds >= 0].mean() > 0.8 and found.outlier[kinds < 0].mean() < 0.01
+
+
+def test_planted_errors_in_real_tables(shared):
+    planted, results = runpy.run_path(BENCHMARKS / "planted.py"), []
+    for path in sorted((shared / "macrodata").glob("*.npz"))[::12]:
+        if (rows := planted["ordinary_rows"](*(np.load(path)[name] for name in "Xy"))) is not None:
+            table, kinds, _ = planted["plant"](rows, 0)
+            results.append(average_precision_score(kinds >= 0, judged(table).score))
+    assert np.mean(results) > 0.56
+
+
+def test_a_placeholder_hides_no_gross_error(rng):
+    table = rng.normal([15, 60, 1013], [5, 10, 8], (1000, 3))
+    table[:5, 0], table[5:155, 0] = [85, 90, 120, -70, 150], -999
+    found = judged(table)
+    assert found.outlier[:155].all() and found.outlier[155:].sum() <= 3
+    assert set(np.argsort(-found.score)[:5]) == set(range(5))
+
+
+def test_common_shapes_of_column_stay_quiet(rng):
+    fare, plain = rng.lognormal(2.3, 0.6, ROWS).round(1), rng.normal(size=(ROWS, 2))
+    tables = {
+        "rain": np.c_[plain, (rng.random(ROWS) < 0.2) * rng.gamma(0.7, 6, ROWS).round(1)],
+        "tips": np.c_[fare, (rng.random(ROWS) < 0.67) * fare * rng.uniform(0.1, 0.3, ROWS)],
+        "yes or no": np.c_[plain, rng.random(ROWS) < 0.03],
+        "rating": np.c_[plain, rng.choice(5, ROWS, p=[0.03, 0.05, 0.12, 0.3, 0.5])],
+        "counts": rng.poisson([0.5, 3, 20], (ROWS, 3)),
+        "heavy tails": rng.standard_t(2, (ROWS, 3)),
+    }
+    assert [name for name, table in tables.items() if judged(table).outlier.mean() > 0.003] == []
+
+
+def test_a_price_in_thousands_is_flagged(rng):
+    area = rng.lognormal(4.4, 0.5, ROWS)
+    table = np.c_[area * rng.lognormal(8, 0.25, ROWS), area]
+    table[:10, 0] /= 1000
+    assert judged(table).outlier[:10].all()
+
+
+def test_one_wild_cell_among_200_columns_is_flagged(rng):
+    table = rng.normal(size=(1500, 200))
+    table[7, 3] = 10
+    found = judged(table)
+    assert found.score.argmax() == 7 and found.outlier[7] and found.outlier.mean() <= 0.003
+
+
+def test_rows_just_outside_a_tight_cluster_are_flagged(rng):
+    turns = np.linspace(0, 6, 10)
+    ring = 0.6 * np.c_[np.cos(turns), np.sin(turns)]
+    flags = judged(
+        np.r_[ring, rng.normal(0, 0.05, (2000, 2)), rng.normal(20, 3, (2000, 2))]
+    ).outlier
+    assert flags[:10].all() and flags[10:].mean() < 0.003
+
+
+@pytest.mark.parametrize("share", [0.02, 0.08, 0.15])
+def test_many_scattered_rows_are_flagged(rng, share):
+    noise = rng.uniform(-100, 100, (round(share * ROWS), 3))
+    clusters = rng.normal(size=(ROWS, 3)) + rng.uniform(-15, 15, (3, 3))[rng.integers(3, size=ROWS)]
+    flags = judged(np.r_[noise, clusters]).outlier
+    assert flags[: len(noise)].mean() > 0.95 and flags[len(noise) :].mean() < 0.003
+
+
+@pytest.mark.parametrize("wider", [10, 100])
+def test_a_wide_cluster_that_lies_apart_stays_quiet(rng, wider):
+    table = np.r_[rng.normal(size=(3800, 3)), rng.normal(8 * wider, wider, (200, 3))]
+    assert judged(table).outlier.mean() <= 0.003
+
+
+def test_a_warm_day_in_winter_ranks_first(rng):
+    days = np.arange(2920)
+    temperature = 10 - 14 * np.cos(days / 365 * 2 * np.pi) + rng.normal(size=2920)
+    temperature[[15, 745, 1475]] = 24
+    assert set(np.argsort(-judged(np.c_[days, temperature]).score)[:3]) == {15, 745, 1475}
+
+
+@pytest.mark.parametrize("missing", [0.05, 0.3])
+def test_rows_with_gaps_are_judged_on_what_they_have(rng, missing):
+    table = rng.normal(size=(ROWS, 3)) @ rng.normal(size=(3, 8)) + rng.normal(0, 0.1, (ROWS, 8))
+    gaps = rng.random(table.shape) < missing
+    table[:20, 0] += 5 * table[:, 0].std()
+    gaps[:20, 0] = False
+    flags = judged(np.where(gaps, np.nan, table)).outlier
+    assert flags[:20].mean() >= 0.9 and flags[20:][gaps[20:].any(axis=1)].mean() < 0.002
+
+
+@pytest.mark.parametrize("present", [0, 1, 40])
+def test_a_nearly_empty_column_does_no_harm(rng, present):
+    table = np.c_[sales(rng), np.full(ROWS, np.nan)]
+    table[:10, 2] *= 10
+    table[ROWS - present :, 4] = rng.normal(size=present)
+    flags = judged(table).outlier
+    assert flags[:10].all() and flags[10:].mean() < 0.003
+
+
+def test_the_noise_of_a_survey_is_found_in_any_order_and_with_any_k(shared):
+    cloud = pytest.importorskip("laspy").read(shared / "lidar" / "append-bug.laz")
+    points, noise, counts = np.array(cloud.xyz), np.array(cloud.classification) == 65, []
+    for k in (6, 9, 12):
+        order = np.random.default_rng(k).permutation(len(points))
+        flags = judged(points[order], scale="none", k=k).outlier
+        assert flags[noise[order]].mean() >= 0.9
+        counts.append(flags.sum())
+    assert max(counts) < 1.25 * min(counts)
