@@ -99,7 +99,7 @@ def test_the_old_result_survives_a_failed_overwrite(table, store):
 
     before = arrays(outsift.detect(np.load(table), store))
     with pytest.raises(ZeroDivisionError):
-        outsift.detect(table, store, method="odar", clusterer=Broken(), overwrite=True)
+        outsift.detect(table, store, method="odar", clusterer=Broken(), top=200, overwrite=True)
     np.testing.assert_array_equal(arrays(outsift.open(store)), before)
     outsift.open(store).export(store.with_name("all.parquet"), rows="all")
 

@@ -33,7 +33,7 @@ def save_long_text(path, rows):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_a_row_group_larger_than_the_limit_is_scored_and_exported_within_it(tmp_path):
     # Compiling kernels takes memory of its own, so it is done here.
-    outsift.detect(save_long_text(tmp_path / "small.parquet", 500), share=0.2)
+    outsift.detect(save_long_text(tmp_path / "small.parquet", 12_000), share=0.2)
     rows = 60_000
     paths = save_long_text(tmp_path / "t.parquet", rows), tmp_path / "run.zarr", tmp_path / "all.pq"
     done = subprocess.run([sys.executable, "-c", SCRIPT, *paths], capture_output=True, text=True)
