@@ -38,7 +38,7 @@ class Run(StoredRun):
         return self._lazy("status")
 
     def findings(self) -> "pd.DataFrame":
-        """One line for each cause that flagged rows share: faults first, then by highest score.
+        """One line for each cause that flagged rows share: faults first, then the weightiest.
 
         The columns are `finding` (the cause in words, as in `outsift_finding`), `count`, `kind`,
         `column` and `segment`; the `row`, `score` and `reason` of its highest row; and as `advice`,

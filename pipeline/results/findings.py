@@ -55,7 +55,7 @@ class Findings:
         return len(self._leaders["rows"])
 
     def listed(self, limit: int | None = None, width: int = 0) -> list[Finding]:
-        """Faults by their count, then the others by their highest score.
+        """Faults by their count, then the others by their highest score, weighted by their count.
 
         In a short list, faults leave half the room to the others.
         """
@@ -100,7 +100,8 @@ class Findings:
         """Each finding's highest row, in the order of `listed`."""
         leaders = flagged.take(self._tally, self._tally["turn"] == 0)
         faults = np.where(leaders["kind"] >= Kind.PLACEHOLDER, leaders["count"], 0)
-        return flagged.take(leaders, np.lexsort((leaders["rows"], -leaders["score"], -faults)))
+        weight = leaders["score"] * (1 + np.log10(leaders["count"]))
+        return flagged.take(leaders, np.lexsort((leaders["rows"], -weight, -faults)))
 
 
 def _nothing() -> Arrays:

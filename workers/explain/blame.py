@@ -23,7 +23,9 @@ MOST_NAMED = 3
 PANELS = 5
 # A further column is named if freeing it gains this share of what the first one did.
 _NAMED_SHARE = 1 / 3
-_MARGIN = 0.02  # of a column's range: how far outside it a value has to be, to be clearly so
+# How far a value lies outside its column is counted in the column's ranges. Past _MARGIN it clearly
+# does. Beside the worst value, or one _FAR out, others are named if they lie this share as far out.
+_MARGIN, _FAR, _IMPOSSIBLE_SHARE = 0.02, 2.0, 0.1
 _PLACE = 0xFFF  # the low bits of a distance, which are given up to hold a witness's place
 
 
@@ -55,7 +57,7 @@ def blame(
         before, first, freed = _nearest(distances, pulls[0], 0.0, heard[width]), 0.0, 0
         while freed < MOST_NAMED and (past.any() if least else before > first * _NAMED_SHARE):
             best, after = _best_to_free(distances, pulls, diagonal, past, heard)
-            gain = before - after + past[best]
+            gain = before - after
             if best < 0 or (gain <= first * _NAMED_SHARE and not least):
                 break
             _free(best, unnamed + freed, order, precision, swept, diagonal, pulls, distances)
@@ -66,7 +68,10 @@ def blame(
         last = heard[named[n, max(freed - 1, 0)]]
         _expect(row, named[n], freed, swept[unnamed:], pulls, last, moves, expected[n])
         for place in range(freed):
-            expected[n, place] = _plausible(expected[n, place], witnesses[named[n, place]], last)
+            j = named[n, place]
+            expected[n, place] = _plausible(
+                expected[n, place], witnesses[j], last, ends[:, j], moves[0]
+            )
 
 
 @inline
@@ -84,11 +89,11 @@ def _place(
         low, high = ends[0, j], ends[1, j]
         value = values[j] if values[j] == values[j] else low
         row[j] = min(max(value, low - 1), high + 1)
-        past[j] = max(low - value, value - high, 0.0)
-        clearly |= past[j] > _MARGIN * (high - low)
+        past[j] = max(low - value, value - high, 0.0) / max(high - low, 1e-9)
+        clearly |= past[j] > _MARGIN
         diagonal[j] = precision[j, j] if len(precision) else 1.0
     for j in range(len(row)):
-        past[j] = past[j] ** 2 if clearly else 0.0
+        past[j] = past[j] if clearly else 0.0
 
 
 @inline
@@ -122,7 +127,7 @@ def _least_named(past: np.ndarray) -> float:
         for value in past:
             following = max(following, value) if value < least else following
         worst, least = max(worst, following), following
-    return max(least, worst * _NAMED_SHARE**2)
+    return max(least, min(worst, _FAR) * _IMPOSSIBLE_SHARE)
 
 
 @inline
@@ -133,15 +138,16 @@ def _best_to_free(
     past: np.ndarray,
     heard: np.ndarray,
 ) -> tuple[int, float]:
-    """The column, or -1 if all are free, and the distance to the witnesses that it would leave."""
-    best, least, most, impossible = -1, 0.0, -np.inf, False
-    for j in range(len(past)):
-        impossible |= past[j] > 0
+    """The column, or -1 if all are free, and the distance to the witnesses that it would leave.
+
+    Impossible values go first, the farthest out leading.
+    """
+    best, least, most = -1, np.inf, past.max()
     for j in range(len(diagonal)):
-        if diagonal[j] > 0 and (past[j] > 0 or not impossible):
+        if diagonal[j] > 0 and past[j] == most:
             left = _nearest(distances, pulls[j], 1 / diagonal[j], heard[j])
-            if past[j] - left > most:
-                best, least, most = j, left, past[j] - left
+            if left < least:
+                best, least = j, left
     return best, least
 
 
@@ -209,18 +215,30 @@ def _expect(
             for b in range(a + 1, count):
                 pull -= swept[a, named[b]] * moves[b, panel]
             moves[a, panel] = pull / swept[a, named[a]]
-        for panel in range(len(heard)):
-            rank = 0
-            for other in range(len(heard)):
-                rank += (moves[a, other], other) < (moves[a, panel], panel)
-            if rank == len(heard) // 2:
-                expected[a] = row[named[a]] - moves[a, panel]
+        expected[a] = row[named[a]] - _median(moves[a])
 
 
 @inline
-def _plausible(value: float, column: np.ndarray, heard: np.ndarray) -> float:
-    """A linear relation is followed only as far beyond the witnesses as they lie apart."""
+def _plausible(
+    value: float, column: np.ndarray, heard: np.ndarray, ends: np.ndarray, scratch: np.ndarray
+) -> float:
+    """A linear relation is followed only as far beyond the witnesses as they lie apart. Where it
+    leads past the column's ends it does not hold for this row, and the witnesses' own values stand.
+    """
     low, high = np.inf, -np.inf
-    for witness in heard:
-        low, high = min(low, column[witness]), max(high, column[witness])
-    return min(max(value, low - (high - low)), high + (high - low))
+    for panel in range(len(heard)):
+        own = scratch[panel] = column[heard[panel]]
+        low, high = min(low, own), max(high, own)
+    value = min(max(value, low - (high - low)), high + (high - low))
+    return value if ends[0] <= value <= ends[1] else _median(scratch)
+
+
+@inline
+def _median(few: np.ndarray) -> float:
+    for a in range(len(few)):
+        rank = 0
+        for b in range(len(few)):
+            rank += (few[b], b) < (few[a], a)
+        if rank == len(few) // 2:
+            return float(few[a])
+    return np.nan

@@ -17,12 +17,11 @@ class Witnesses:
 
     def __init__(self, encoder: Encoder, ordinary: np.ndarray) -> None:
         self._used, self._warps, width = encoder.used, encoder.warps, len(encoder.used)
-        columns = ordinary.T[self._used].astype(np.float64, order="C")
-        ends = np.array([np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)])
+        ends = np.array([np.fmin.reduce(ordinary), np.fmax.reduce(ordinary)], float)[:, self._used]
         self._range = np.where(np.isnan(ends), self._warps.undo(np.zeros(width)), ends)
         count = min(_PER_COLUMN * width, max(_MOST_VALUES // width, _FEWEST), len(ordinary))
         self._panels = min(blame.PANELS, count)
-        chosen = columns[:, _dealt(len(ordinary), count, self._panels)].T
+        chosen = ordinary[_dealt(len(ordinary), count, self._panels)][:, self._used].astype(float)
         self._whole = np.count_nonzero(np.floor(chosen) < chosen, axis=0) == 0
         # Distances are summed in float32, so no value may be far from 1 in size.
         ends = self._standard(self._range)
@@ -49,7 +48,10 @@ class Witnesses:
         if (alone := np.isnan(expected) & (named >= 0)).any():
             expected[alone] = np.sort(self._values)[named[alone], self._values.shape[1] // 2]
         values = self._warps.take(named).undo(expected * self._unit)
-        values = values.clip(self._range[0, named], self._range[1, named])
+        low, high = self._range[:, named]
+        # What float32 has left of a zero is a zero.
+        zero = np.abs(self._warps.take(named).apply(np.zeros(1)) / self._unit - expected) < 1e-6
+        values = np.where(zero, 0, values).clip(low, high)
         values = np.where(self._whole[named], np.round(values), values) + 0.0  # never -0
         columns = self._used[named]
         # A column that rounding has left as it was is no reason, and nor is a lesser one.

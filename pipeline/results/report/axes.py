@@ -54,8 +54,8 @@ class Axis:
 
     def _round_values(self) -> np.ndarray:
         """Round values that lie about evenly along the warped axis."""
-        edges = self._warp.undo(np.linspace(*self.limits, 4 * _TICKS + 1)).clip(-_VAST, _VAST)
-        spans = zip(edges[1::4], edges[3::4], strict=True)
+        edges = self._warp.undo(np.linspace(*self.limits, 3 * _TICKS + 1)).clip(-_VAST, _VAST)
+        spans = zip(edges[1::3], edges[2::3], strict=True)
         return np.array([_roundest(low, high) for low, high in spans if high > low])
 
 

@@ -35,16 +35,16 @@ def picture(run: StoredRun) -> Picture:
         ),
     ]
     sorts = [sort for sort in sorts if len(sort[2])]
-    # A method with outputs of its own decides by those, and lifts the scores of the rows that it
+    # A method with outputs of its own decides by those, and may lift the scores of the rows that it
     # flags. On one axis the lift would look like a gap in the data.
-    apart = len(sorts) == 2 and bool(run.details)
+    apart = len(sorts) == 2 and bool(run.details) and outliers.min() > 1.1 * ordinary.max()
     figure, panels = canvas.panels(1 + apart, 3.0)
     cutoff = run.manifest.cutoff if len(outliers) and not apart else None
     for panel, own in zip(panels, [sorts[:1], sorts[1:]] if apart else [sorts], strict=True):
         _histogram(panel, own, cutoff, counts.rows)
     caption = "Both axes are logarithmic, and the end bars include any scores beyond them."
     if apart:
-        caption += " This method's verdict sets a row's score, so the two sides are not comparable."
+        caption += " This method lifts the scores that it flags, so each side has its own axis."
     if not (ordinary.all() and outliers.all()):
         caption += " Rows that score 0 are not drawn."
     if len(outliers) < len(scores):

@@ -1,6 +1,7 @@
 """The HTML report and the notebook card. tests/services opens the report in a browser."""
 
 import base64
+import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -126,3 +127,4 @@ def test_a_point_cloud_is_drawn_from_above_and_from_the_side(tmp_path):
     cloud.write(tmp_path / "tile.las")
     page = report(outsift.detect(tmp_path / "tile.las"), tmp_path)
     assert "From above" in page.drawn and "From the side" in page.drawn
+    assert re.search(r"Row 5: z is 40 \(expected 0\.\d+\), at x=[\d.]+, y=", page.text)
