@@ -69,14 +69,12 @@ def labels(records: pa.Table, names: Sequence[str]) -> list[str]:
         cells, start = written(records[name]), plain(name, NAME_WIDTH)
         texts = {cell: f"{start}={plain(cell, NAME_WIDTH) or '(empty)'}" for cell in set(cells)}
         pairs.append([texts[cell] for cell in cells])
-    return list(map(", ".join, zip(*pairs, strict=True))) if names else [""] * len(records)
+    return list(map(", ".join, zip(*pairs, strict=True)))
 
 
-def stray_words(records: pa.Table, name: str, places: np.ndarray) -> list[str]:
-    """The words in these cells that hold no finite number; "" for an infinity."""
-    if name not in records.column_names or "string" not in str(records[name].type):
-        return [""] * len(places)
-    cells = records[name].take(to_arrow(places)).to_pylist()
+def stray_words(column: pa.ChunkedArray) -> list[str]:
+    """The words in cells that hold no finite number; "" for an infinity."""
+    cells = written(column)
     words = {cell: "" if _is_infinity(cell) else cell.strip() for cell in set(cells)}
     return [words[cell] for cell in cells]
 

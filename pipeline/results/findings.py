@@ -9,9 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from outsift.results import cells, clumps, flagged
+from outsift.results import clumps, flagged, originals
 from outsift.results.flagged import Arrays
-from outsift.results.originals import stored_records
 from outsift.results.reasons import KINDS, Reasons
 from outsift.stored import StoredRun
 from outsift.workers.prepare.kinds import Kind
@@ -120,7 +119,9 @@ def _entries(run: StoredRun, batch: Arrays) -> Arrays:
     detail = np.where(clumped, clump, values > batch["usual"][:, 0])
     if faulty.any():
         detail[faulty] = np.where(kinds == Kind.EXCEPTION, 0, values + 0.0).view(np.int64)[faulty]
-        _tell_words_apart(run, batch["rows"], column, kinds == Kind.INVALID, detail)
+        invalid = kinds == Kind.INVALID  # Stray words all read as infinity.
+        words = originals.stray_words(run, batch["rows"][invalid], column[invalid])
+        detail[invalid] ^= np.fromiter(map(hash, words), np.int64, len(words))
     return {
         **{name: batch[name] for name in ("rows", "score", "segment", "batch", "place")},
         "cause": _hashed(kinds, column, detail, np.where(faulty, 0, batch["segment"])),
@@ -129,19 +130,6 @@ def _entries(run: StoredRun, batch: Arrays) -> Arrays:
         "count": np.ones(len(places), np.int64),
         "mixed": np.zeros(len(places), bool),
     }
-
-
-def _tell_words_apart(
-    run: StoredRun, rows: np.ndarray, columns: np.ndarray, invalid: np.ndarray, detail: np.ndarray
-) -> None:
-    """Stray words all read as infinity. Add to their `detail` what tells one from another."""
-    if not len(places := np.flatnonzero(invalid)):
-        return
-    records = stored_records(run, rows[places])
-    for column in np.flatnonzero(np.bincount(columns[places])):
-        own = np.flatnonzero(columns[places] == column)
-        words = cells.stray_words(records, run.manifest.read_columns[column], own)
-        detail[places[own]] ^= np.fromiter(map(hash, words), np.int64, len(words))
 
 
 def _hashed(*parts: np.ndarray) -> np.ndarray:

@@ -1,11 +1,12 @@
 """The original columns of the rows that a run stored, and names to add beside them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import count
 
 import numpy as np
 import pyarrow as pa
 
+from outsift.results import cells
 from outsift.storage.readers.convert import to_arrow
 from outsift.storage.run.group import Group, read_each
 from outsift.storage.run.records import unpack
@@ -25,9 +26,25 @@ def stored_values(run: StoredRun, page: str) -> tuple[np.ndarray, pa.Table]:
     return _batch(run.result / "values" / page)
 
 
-def stored_records(run: StoredRun, rows: np.ndarray) -> pa.Table:
-    """The original columns of these flagged rows, in their order."""
-    return _records(run.result / "values", run.manifest.value_pages, rows)
+def stored_records(
+    run: StoredRun, rows: np.ndarray, only: Collection[str] | None = None
+) -> pa.Table:
+    """The original columns of these flagged rows, in their order, or `only` those named."""
+    return _records(run.result / "values", run.manifest.value_pages, rows, only)
+
+
+def stray_words(run: StoredRun, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The word in each of these cells, which hold no finite number; "" for an infinity."""
+    words, names = np.full(len(rows), "", object), run.manifest.read_columns
+    types = {
+        column: cells.scored_type(schema(run), names[column]) for column in set(columns.tolist())
+    }
+    if textual := [column for column, kind in types.items() if not pa.types.is_floating(kind)]:
+        records = stored_records(run, rows, {names[column] for column in textual})
+        for column in textual:
+            own = np.flatnonzero(columns == column)
+            words[own] = cells.stray_words(records[names[column]].take(to_arrow(own)))
+    return words
 
 
 def schema(run: StoredRun) -> pa.Schema:
@@ -56,7 +73,9 @@ def _batch(group: Group) -> tuple[np.ndarray, pa.Table]:
     return rows, unpack(arrow)
 
 
-def _records(group: Group, index: list[list], rows: np.ndarray) -> pa.Table:
+def _records(
+    group: Group, index: list[list], rows: np.ndarray, only: Collection[str] | None = None
+) -> pa.Table:
     """`index` has the name and the first row of each of the group's batches."""
     names, firsts = zip(*index, strict=True)
     if not len(rows):
@@ -66,5 +85,7 @@ def _records(group: Group, index: list[list], rows: np.ndarray) -> pa.Table:
     tables = []
     for home, wanted in zip(homes, np.split(rows[order], starts[1:]), strict=True):
         held, table = _batch(group / names[home])
+        if only is not None:
+            table = table.select([name for name in table.column_names if name in only])
         tables.append(table.take(to_arrow(np.searchsorted(held, wanted))))
     return pa.concat_tables(tables).take(to_arrow(np.argsort(order, kind="stable")))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from outsift.results.flagged import Arrays
-from outsift.results.originals import added_names
+from outsift.results.originals import added_names, stored_records
 from outsift.results.reasons import Reasons
 from outsift.storage.readers import typed
 from outsift.stored import StoredRun
@@ -21,10 +21,11 @@ class Outliers:
     def __init__(self, run: StoredRun, evidence: Arrays, width: int = 0) -> None:
         self.id: str | None = run.manifest.settings["id"]
         self.evidence, self.reasons = evidence, Reasons(run, evidence, width)
+        self.written = stored_records(run, evidence["rows"])  # CSV numbers are still text.
 
     @cached_property
     def records(self) -> pa.Table:
-        return _typed(self.reasons.records, self.id)
+        return _typed(self.written, self.id)
 
     @cached_property
     def neighbours(self) -> list[list[int]]:

@@ -1,6 +1,6 @@
 """Flagged rows in words: each row's reason, and the name of its finding."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -25,7 +25,6 @@ class Reasons:
     def __init__(self, run: StoredRun, evidence: Arrays, width: int = 0) -> None:
         """Column names are cut to `width`."""
         self.run, self.evidence, self._width = run, evidence, width
-        self.records = originals.stored_records(run, evidence["rows"])
         self._names, self._values = run.manifest.read_columns, flagged.named_values(evidence)
         spatial = run.manifest.point_cloud
         self._no_column = "far from other points" if spatial else "no single column stands out"
@@ -38,7 +37,7 @@ class Reasons:
 
     @cached_property
     def segments(self) -> list[str]:
-        return cells.labels(self.records, self.run.manifest.settings.get("by") or ())
+        return self._labels(self.run.manifest.settings.get("by") or ())
 
     @cached_property
     def sentences(self) -> list[str]:
@@ -117,21 +116,31 @@ class Reasons:
         ways = ("earlier", "later") if cells.is_time(self._type(column)) else ("lower", "higher")
         return f"{self._name(column)} {ways[above]} than expected"
 
+    def _labels(self, names: Sequence[str]) -> list[str]:
+        rows = self.evidence["rows"]
+        if not names:
+            return [""] * len(rows)
+        return cells.labels(originals.stored_records(self.run, rows, names), names)
+
     def _places(self) -> list[str]:
         """Each row's segment, and where a grid's cell or a survey's point lies."""
         axes = [name for name, why in self.run.manifest.ignored.items() if why == "coordinate"]
         axes = self._names[:2] if self.run.manifest.point_cloud else axes
         return [
             f"{f', for {segment}' if segment else ''}{f', at {cell}' if cell else ''}"
-            for segment, cell in zip(self.segments, cells.labels(self.records, axes), strict=True)
+            for segment, cell in zip(self.segments, self._labels(axes), strict=True)
         ]
 
     @cached_property
     def _words(self) -> np.ndarray:
         """The stray word in each named cell, or ""."""
         words = np.full(self._values.shape, "", object)
-        for column, where in self._by_column(np.isinf(self._values)):
-            words[where] = cells.stray_words(self.records, self._names[column], where[0])
+        invalid = np.isinf(self._values) & (self.evidence["columns"] >= 0)
+        columns, rows = (
+            self.evidence["columns"][invalid],
+            self.evidence["rows"][invalid.nonzero()[0]],
+        )
+        words[invalid] = originals.stray_words(self.run, rows, columns)
         return words
 
     @cached_property

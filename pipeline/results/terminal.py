@@ -67,7 +67,7 @@ def _rows(summary: Summary, width: int) -> list[str]:
     rows = Outliers(summary.run, summary.findings.top_rows(), NAME_WIDTH)
     columns = [["row", *map(str, rows.evidence["rows"].tolist())]]
     if rows.id:
-        ids = cells.written(rows.reasons.records[rows.id])
+        ids = cells.written(rows.written[rows.id])
         columns.append([plain(cell, 24) for cell in (rows.id, *ids)])
     columns.append(["score", *(number(score, 3) for score in rows.evidence["score"].tolist())])
     nearest = (" ".join(map(str, some[:_NEIGHBOURS_SHOWN])) for some in rows.neighbours)
