@@ -67,11 +67,14 @@ def blame(
             continue
         last = heard[named[n, max(freed - 1, 0)]]
         _expect(row, named[n], freed, swept[unnamed:], pulls, last, moves, expected[n])
+        astray = False
         for place in range(freed):
-            j = named[n, place]
-            expected[n, place] = _plausible(
-                expected[n, place], witnesses[j], last, ends[:, j], moves[0]
-            )
+            j, value = named[n, place], expected[n, place]
+            astray |= not ends[0, j] <= value <= ends[1, j]
+            expected[n, place] = _plausible(value, witnesses[j], last, ends[:, j], moves[0])
+        # Even without several values the row is like no ordinary one, so the rest is no guide.
+        for place in range(freed if astray and freed > 1 else 0):
+            expected[n, place] = np.nan
 
 
 @inline
