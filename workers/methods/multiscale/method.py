@@ -110,10 +110,13 @@ class Multiscale(Method):
         return Shelter.anywhere(centres, 0)._replace(radius=radius, anchors=anchors, reach=reach)
 
     def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
-        """Flagged rows are ranked by `near` against the cut-off of the nearest witness alone."""
+        """Flagged rows are ranked by how alone they are: the mean distance to their two nearest
+        rows, against the cut-off of the nearest witness. The filter need not bound this.
+        """
         raw, witnesses = self.weigh(candidates), self._witnesses
         nearest = witnesses.spacings[closest(candidates.points.T, witnesses.centres)[1]]
-        isolation = self.near(candidates.distances) / np.maximum(nearest, self.state["least"])
+        closest_rows = candidates.distances[:, :2].mean(axis=1)
+        isolation = closest_rows / np.maximum(nearest, self.state["least"])
         beyond = np.maximum(isolation, np.maximum(raw**_CLUMP_POWER, np.nextafter(1, 2)))
         return np.where(raw > 1, beyond, raw), np.ones(len(raw), bool)
 
