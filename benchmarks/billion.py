@@ -15,6 +15,7 @@ from measure import detect, header, row
 import outsift
 from outsift import frozen
 from outsift.settings import method_options
+from outsift.workers.methods.base import Searched
 
 CHECKED = 100  # flagged rows, and as many cleared ones
 
@@ -65,9 +66,11 @@ def verify(table: Path, run: outsift.Run) -> str:
     for start, block in blocks(table, encoder):
         lower(best, queries, rows, block, start, encoder.weights)
     exact = method.raw_score(method.near(np.sqrt(best)), method.far(encoder.positions(queries)))
-    np.testing.assert_allclose(run.score[rows[:flagged]].compute(), exact[:flagged], rtol=1e-12)
+    found = Searched(rows, encoder.positions(queries), np.sqrt(best), np.zeros(best.shape, int))
+    scores = method.judge(found[:flagged], found[:0])[0]
+    np.testing.assert_allclose(run.score[rows[:flagged]].compute(), scores, rtol=1e-12)
     assert (exact[:flagged] > model.levels.threshold).all()
-    assert (exact[flagged:] <= model.levels.exact).all()
+    assert (exact[flagged:] <= model.levels.threshold).all()
     return f"{flagged} flagged and {len(rows) - flagged} cleared rows agree"
 
 

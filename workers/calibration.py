@@ -20,6 +20,7 @@ from outsift.workers.prepare.tiles import sampled_for_tiles
 _FITTED_VALUES, _FITTED_ROWS = 8_000_000, 20_000  # the most that the encoder is fitted on
 _FEW, _MANY = 4, 16  # the ranks of the two neighbours whose distances show the dimension
 _DIMENSION_PROBES = 500
+_COMPARISONS, _FEWEST_ORDINARY = 10**9, 256
 
 
 def fit_encoder(numbers: np.ndarray, columns: Columns, scale: str) -> Encoder:
@@ -111,9 +112,16 @@ def learn(
     return method, sample
 
 
-def ordinary_numbers(sampled: Sampled, method: Method, sample: Sample) -> np.ndarray:
-    """The numbers of the probes that do not stand out, to hold flagged rows against."""
+def ordinary_numbers(
+    sampled: Sampled, method: Method, sample: Sample, wanted: int | None = None
+) -> np.ndarray:
+    """The numbers of the probes that do not stand out, to hold flagged rows against.
+
+    Each flagged row is compared with them all, so there are fewer where millions are `wanted`.
+    """
     raw, threshold = method.weigh(sample.probes), method.threshold(None)
     # As published, every row is a candidate, and the threshold says nothing.
     limit = threshold if threshold > -np.inf else sample.fence(raw)
-    return sampled.numbers[sampled.probes()[raw <= max(limit, np.median(raw))]]
+    places = sampled.probes()[raw <= max(limit, np.median(raw))]
+    affordable = max(_COMPARISONS // (wanted or 1), _FEWEST_ORDINARY)
+    return sampled.numbers[places[spaced(affordable, len(places))]]

@@ -100,7 +100,7 @@ def _calibrate(
     # Until it has its moments, a method needs every row in the tiles.
     clears = pays and not method.needs_moments
     return {
-        "ordinary": calibration.ordinary_numbers(sampled, method, sample),
+        "ordinary": calibration.ordinary_numbers(sampled, method, sample, demand.wanted),
         "probes": probes.points,
         "levels": list(map(repr, map(float, levels))),  # JSON has no infinity.
         "divisor": planning.divisor(method),

@@ -71,12 +71,14 @@ def _values(
     ]
     flagged = np.concatenate([np.zeros(0, np.int64), *found])
     flagged = flagged[(flagged >= start) & (flagged < stop)]
-    rows = np.union1d(flagged, examples)
+    rows = np.sort(
+        np.concatenate([flagged, examples[~np.isin(examples, flagged, assume_unique=True)]])
+    )
     stored: dict[str, list] = {"values": [], "examples": []}
     for table in stretch.part.take(rows - start):
         held, rows = rows[: len(table)], rows[len(table) :]
         for name, wanted in (("values", flagged), ("examples", examples)):
-            chosen = np.isin(held, wanted)
+            chosen = np.isin(held, wanted, assume_unique=True)
             # An empty batch is kept only where nothing else would show the columns' types.
             if chosen.any() or (
                 name == "values" and not (task.number or len(flagged) or stored[name])

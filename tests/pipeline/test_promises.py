@@ -74,6 +74,7 @@ def test_a_table_larger_than_the_sample_in_any_files(method, tmp_path, monkeypat
 def test_neighbours_that_the_cover_cleared_are_found(kind, moved, small_sample, monkeypatch):
     """The strays' nearest rows are in a tight cluster, where every row is cleared."""
     monkeypatch.setattr(planning, "_WORTHWHILE", 0)
+    monkeypatch.setattr(planning, "_MOST_SEARCHED", 1)
     monkeypatch.setattr(rim, "_QUESTION_COST", np.inf if moved else 0)
     points = awkward(kind, 4000)
     span, middle = np.ptp(points, axis=0), np.median(points, axis=0)

@@ -10,8 +10,6 @@ from outsift.workers.kernels.simd import (
     WIDTH,
     at_most,
     count_lanes,
-    extremes,
-    lowest_lane,
     measure_plainly,
 )
 
@@ -20,6 +18,7 @@ from outsift.workers.kernels.simd import (
 KEPT = np.uint16(0x8000)
 FARTHEST = 1e17  # positions are clipped here, so that their squares stay finite
 _RUN = 256  # rows that descend together
+_WAITING = 64  # close cases whose nearest witnesses are picked together
 
 
 @kernel
@@ -34,6 +33,8 @@ def locate(
     """Clear what is plain. Count and list the close cases, with their nearest witnesses."""
     (width, count), k, close = columns.shape, nearest.shape[1], 0
     measured = np.empty(cover.witnesses.shape[1], np.float32)
+    waiting = np.zeros((len(measured), _WAITING), np.float32)
+    best = np.empty((k + 1, _WAITING), np.float32)
     run = np.empty((_RUN, width), np.float32)
     nodes, doubtful = np.empty(_RUN, np.uint32), np.empty(_RUN, np.uint32)
     squares = np.empty(_RUN, np.float32)
@@ -63,9 +64,15 @@ def locate(
             if within <= k:
                 marks[np.uint64(start + i)] |= KEPT
             if 0 < within <= k:  # `near` is no less than the nearest distance.
-                _take_nearest(measured, nearest, close)
+                for w in range(len(measured)):
+                    waiting[w, np.uint64(close % _WAITING)] = measured[w]
                 places[close] = start + i
                 close += 1
+                if close % _WAITING == 0:
+                    _take_nearest(waiting, best, _WAITING, nearest[close - _WAITING :])
+    left = close % _WAITING
+    if left:
+        _take_nearest(waiting, best, left, nearest[close - left :])
     return close
 
 
@@ -110,16 +117,20 @@ def _count_witnesses(
     return within
 
 
-@inline
-def _take_nearest(measured: np.ndarray, nearest: np.ndarray, row: int) -> None:
-    """Move the least values to `nearest[row]`. A first zero can be the row itself: skip it."""
-    taken, itself = 0, True
-    while taken < nearest.shape[1]:
-        least, where = np.float32(np.inf), 0
-        for at in range(0, len(measured), WIDTH):
-            low = extremes(measured, at, WIDTH)[0]
-            least, where = (low, at) if low < least else (least, where)
-        measured[where + lowest_lane(at_most(measured, where, least))] = np.inf
-        nearest[row, taken] = least
-        taken += not (itself and least == 0)
-        itself = False
+@kernel
+def _take_nearest(waiting: np.ndarray, best: np.ndarray, count: int, out: np.ndarray) -> None:
+    """Put the k least of each of the first `count` columns of `waiting` in the rows of `out`.
+
+    Each value sinks through the sorted `best` without a branch, for all the columns at once.
+    """
+    best[:] = np.inf
+    for w in range(len(waiting)):
+        for rank in range(min(w + 1, len(best))):
+            for i in range(_WAITING):
+                kept, value = best[rank, i], waiting[w, i]
+                best[rank, i] = value if value < kept else kept
+                waiting[w, i] = kept if value < kept else value
+    for i in range(count):
+        itself = np.uint64(best[0, i] == 0)  # A first zero can be the row itself.
+        for rank in range(out.shape[1]):
+            out[i, rank] = best[np.uint64(rank) + itself, i]

@@ -20,8 +20,9 @@ EXACT_ROWS, _EXACT_SHARE = 10_000, 0.05
 # In many columns a search reads most of the table, so there are only as many as read this many
 # values in all; but a few hundred at least.
 _SEARCHED_VALUES, _FEWEST_EXTRA = 2e10, 200
-# Fetching the rim costs more than it saves unless the cover clears this share of the rows.
-_WORTHWHILE = 0.7
+# Fetching the rim costs more than it saves unless the cover clears this share of the rows,
+# and the rim is asked about no more than that share.
+_WORTHWHILE, _MOST_SEARCHED = 0.7, 0.1
 
 
 class Demand(NamedTuple):
@@ -133,7 +134,7 @@ def cover_for(
         estimates = estimates._replace(ceiling=np.array(chosen.exact))
     # Sampled rows go to the tiles in any case, so it pays only if they are a minority.
     pays = sample.total > 2 * len(sample.points) and np.mean(marks < KEPT) > _WORTHWHILE
-    return built, estimates, bool(pays)
+    return built, estimates, bool(pays and share < _MOST_SEARCHED)
 
 
 def may_prove(filter: str | None, shape: tuple[int, ...], total: int, k: int) -> bool:

@@ -15,7 +15,9 @@ def test_divisions():
     assert all(divisions(rows) == bins for rows, bins in (PUBLISHED | exact_roots).items())
 
 
-@pytest.mark.parametrize("options", [{"filter": "dom", "scale": "robust"}, {"paper": True}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"filter": "dom", "scale": "robust"}, {"paper": True}], ids=str
+)
 def test_rows_in_cells_of_fewer_than_p_are_kept(options):
     points = awkward("sorted", 5000)[:, :2]
     bins = divisions(5000)
