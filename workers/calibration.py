@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from outsift.workers import methods
+from outsift.workers.lazy import lazy
 from outsift.workers.methods.base import Method, Sample
 from outsift.workers.neighbours.search import search
 from outsift.workers.neighbours.table import Found, look_up
@@ -56,7 +56,7 @@ class Sampled:
             numbers, points, rows = numbers[searched], points[searched], rows[searched]
         return cls(encoder, numbers, points, rows, total)
 
-    @cached_property
+    @lazy
     def cells(self) -> Cells:
         return build([(self.points, self.rows)], self.encoder.weights)
 

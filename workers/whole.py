@@ -6,7 +6,6 @@ Every row is searched in full, so the flags and scores are those of `--filter no
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from outsift.workers.calibration import Sampled
 from outsift.workers.filters import planning
 from outsift.workers.filters.dom import DomGrid
 from outsift.workers.filters.planning import Demand
+from outsift.workers.lazy import lazy
 from outsift.workers.methods.base import Method, Searched
 from outsift.workers.neighbours.search import search
 from outsift.workers.neighbours.table import Found, look_up
@@ -101,15 +101,15 @@ class Whole:
         if rows < options.fewest_rows():
             raise TooFewRowsError
 
-    @cached_property
+    @lazy
     def _found(self) -> Found:
         return self._table.search(np.arange(len(self._table.rows)), self._options.neighbours)
 
-    @cached_property
+    @lazy
     def _searched(self) -> Searched:
         return self._found.searched(self.encoder)
 
-    @cached_property
+    @lazy
     def _weights(self) -> tuple[np.ndarray, np.ndarray]:
         return verdicts.weigh(self.method, self._searched)
 
