@@ -16,7 +16,7 @@ from measure import OUTSIFT, header, measure, row
 import outsift
 from outsift.workers.options import METHODS
 
-MOST_VALUES = 200_000_000
+MOST_VALUES = 20_000_000
 NEW_ROWS = 10_000
 
 
@@ -69,8 +69,8 @@ def timings(data: Path, rows: int, columns: int) -> dict[str, str]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[1000, 1_000_000, 20_000_000])
-    parser.add_argument("--columns", type=int, nargs="+", default=[2, 10, 100])
+    parser.add_argument("--rows", type=int, nargs="+", default=[1000, 300_000, 5_000_000])
+    parser.add_argument("--columns", type=int, nargs="+", default=[2, 12, 60])
     parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
     given = parser.parse_args()
     timings(given.data, 1000, 2)  # loads and compiles what the calls need

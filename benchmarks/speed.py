@@ -4,7 +4,6 @@ python benchmarks/speed.py [SECTION...] [--data FOLDER]
 """
 
 import argparse
-import contextlib
 import os
 import sys
 import tempfile
@@ -57,17 +56,18 @@ def peers(data: Path) -> None:
     header("Input", "outsift", *PEERS, "Ratio")
     small = tables.make(data, 20 * M, 3, "mixture")
     race("20M x 3", small, PEERS)
-    race("20M x 8", tables.make(data, 20 * M, 8, "mixture"), PEERS)
-    forests = ("coniferest", "sklearn", "quitefastmst")
+    # Each of the other rows has the fastest of each kind of peer.
+    forests = ("coniferest", "quitefastmst")
+    race("20M x 8", tables.make(data, 20 * M, 8, "mixture"), forests)
     race("1M x 40, skewed and correlated", tables.make(data, M, 40, "skewed"), forests)
     race("1M x 100, clusters of full rank", tables.make(data, M, 100, "mixture"), forests)
     exact = ("--method", "knn", "--filter", "none")
-    race("20M x 3, `--method knn --filter none`", small, ("quitefastmst", "pykdtree"), *exact)
+    race("20M x 3, `--method knn --filter none`", small, ("quitefastmst",), *exact)
     large = tables.make(data, 100 * M, 3, "mixture")
-    best = race("100M x 3", large, PEERS)
+    best = race("100M x 3", large, forests[::-1])
     header("Method, on 100M x 3", "outsift", "Ratio to the same peer")
     for method in METHODS[1:]:
-        measured = ours(large, "--method", method)
+        measured = ours(large, "--method", method, repeats=1)
         row(method, measured, f"{best / measured.seconds:.1f}x")
 
 
@@ -84,10 +84,15 @@ def shapes(data: Path) -> None:
         row(shape, ours(tables.make(data, 20 * M, 3, shape)))
     for form in tables.FORMATS[1:]:
         row(f"mixture, {form}", ours(tables.make(data, 20 * M, 3, "mixture", form)))
-    for options in ("--top 1000", "--share 0.2", "--scale robust"):
+    for options in ("--top 1000", "--scale robust"):
         row(
             f"mixture, `{options}`", ours(tables.make(data, 20 * M, 3, "mixture"), *options.split())
         )
+
+
+def share(data: Path) -> None:
+    header("20M x 3", "outsift")
+    row("`--share 0.2`", detect(tables.make(data, 20 * M, 3, "mixture"), "--share", 0.2))
 
 
 def csv(data: Path) -> None:
@@ -103,14 +108,14 @@ def segments(data: Path) -> None:
     header("Table", "Segments", "`--by`", "`--filter none`, pooled", "Ratio")
     for millions, count, huge in (
         (20, 1000, 0),
-        (2, 10_000, 0),
-        (20, 100_000, 0),
-        (20, 50_000, 0.5),
+        (0.2, 10_000, 0),
+        (2, 100_000, 0),
+        (10.2, 10_000, 0.98),
     ):
-        table = tables.make(data, millions * M, 3, "mixture")
+        table = tables.make(data, round(millions * M), 3, "mixture")
         keyed, pooled = tables.with_segments(table, count, huge), detect(table, "--filter", "none")
-        found = detect(keyed, "--by", "unit", "--memory-limit", "1GB")
-        label = f"{count:,}" + ", one with half the rows" * bool(huge)
+        found = detect(keyed, "--by", "unit", *(["--memory-limit", "1GB"] if huge else []))
+        label = f"{count:,}" + ", one with 98% of the rows" * bool(huge)
         row(f"{millions}M x 3", label, found, pooled, f"{found.seconds / pooled.seconds:.1f}")
 
 
@@ -167,28 +172,6 @@ def small(data: Path) -> None:
         row(label, f"{seconds:.2f}")
 
 
-def later(data: Path) -> None:
-    """What follows a run, beside the run. The commands take turns, so drift hits them alike."""
-    table, store = tables.make(data, 20 * M, 3, "mixture"), data / "run.zarr"
-
-    def command(name: str, *words: object) -> Measured:
-        with tempfile.TemporaryDirectory(dir=data) as folder, contextlib.chdir(folder):
-            return measure([*OUTSIFT, name, store, *words], data)
-
-    commands = {
-        "`detect --filter none`": lambda: detect(table, "--filter", "none"),
-        "`detect`": lambda: detect(table, keep=True),
-        "`show`": lambda: command("show"),
-        "`report`": lambda: command("report", "-o", "report.html"),
-        "`export --rows all`, Parquet": lambda: command("export", "all.parquet", "--rows", "all"),
-        "`export --rows all`, CSV": lambda: command("export", "all.csv", "--rows", "all"),
-    }
-    rounds = [[run() for run in commands.values()] for _ in range(5)]
-    header("20M x 3", "Median of five")
-    for label, *measurements in zip(commands, *rounds, strict=True):
-        row(label, median(measurements))
-
-
 def engines(data: Path) -> None:
     """Both on one thread: microseconds for each query, and nanoseconds for each row to build."""
     from pykdtree.kdtree import KDTree
@@ -219,7 +202,7 @@ def engines(data: Path) -> None:
 
 def memory(data: Path) -> None:
     header("`--workers 2 --memory-limit 1GB`", "20M x 3", "100M x 3", "Time ratio")
-    for options in (*(f"--method {method}" for method in METHODS), "--share 0.2"):
+    for options in ("--method multiscale", "--method residual"):
         words = ["--workers", 2, "--memory-limit", "1GB", *options.split()]
         few, many = (detect(tables.make(data, n * M, 3, "mixture"), *words) for n in (20, 100))
         row(f"`{options}`", few, many, f"{many.seconds / few.seconds:.1f}")
@@ -246,12 +229,12 @@ SECTIONS = {
         peers,
         embeddings,
         shapes,
+        share,
         csv,
         segments,
         new_rows,
         written,
         small,
-        later,
         engines,
         memory,
         workers,
