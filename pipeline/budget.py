@@ -51,7 +51,7 @@ def memory_needed(
     chunk_rows: int, rows: int, columns: int, options: MethodOptions, resources: Resources
 ) -> int:
     task = _COPIES * min(chunk_rows, max(rows, 1)) * row_bytes(columns)
-    sampled = min(rows, sample_size(columns, options)) * columns
+    sampled = sample_size(rows, columns, options) * columns
     sample = sampled * _SAMPLED_VALUE * (2 if options.needs_dense_sample else 1)
     return math.ceil((_INTERPRETER + max(task * resources.threads_per_worker, sample)) / _USABLE)
 

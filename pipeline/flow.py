@@ -1,6 +1,8 @@
 """The stages in order. Read this first, then `judging`: they follow a row from input to score."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -38,7 +40,8 @@ class Work:
 
 
 def detect(runner: StageRunner, work: Work, options: MethodOptions) -> Outcome:
-    source, table = _scan(runner, work, sample_size(len(work.source.columns), options))
+    source, table = _scan(runner, work, partial(sample_size, options=options))
+    table = scan.resampled(runner, table, options)
     _require_mostly_complete(table, options, work)
     wanted = _wanted(table, options)
     judged: Judged | Segments
@@ -58,7 +61,7 @@ def detect(runner: StageRunner, work: Work, options: MethodOptions) -> Outcome:
 
 def score_new(runner: StageRunner, work: Work, old: Frozen) -> Outcome:
     """Score new rows against the table and the model of a finished run."""
-    source, table = _scan(runner, work, shown_size(len(work.source.columns)))
+    source, table = _scan(runner, work, lambda rows, width: shown_size(width))
     reference, cutoff = old.thaw(runner)
     judged: Judged | Segments
     if isinstance(reference, Fleet):
@@ -73,11 +76,19 @@ def score_new(runner: StageRunner, work: Work, old: Frozen) -> Outcome:
     return outcome
 
 
-def _scan(runner: StageRunner, work: Work, sampled: int) -> tuple[Input, Table]:
+def _scan(
+    runner: StageRunner, work: Work, sampled: Callable[[int, int], int]
+) -> tuple[Input, Table]:
     source = read.run(runner, work.source, work.reading, work.chunk_rows, work.cache)
     if not source.layout.rows:
         raise InputError("The input has no rows.")
-    table = scan.run(runner, source.layout, source.blocks, sampled, work.source.vectors)
+    table = scan.run(
+        runner,
+        source.layout,
+        source.blocks,
+        sampled(source.layout.rows, source.layout.columns),
+        work.source.vectors,
+    )
     return source, table
 
 

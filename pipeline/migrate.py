@@ -181,7 +181,7 @@ def _refitted(
     options = replace(
         options, paper=False, filter="none" if options.filter == "none" else "adaptive"
     )
-    table = scan.run(runner, layout, blocks, sample_size(layout.columns, options), [])
+    table = scan.run(runner, layout, blocks, sample_size(start, layout.columns, options), [])
     wanted = run.counts.flagged if options.ranked else None
     judged = judging.judge(runner, table, options, Demand(wanted), encoder=group / "encoder")
     return judged.reference, flag.lowest(runner, judged.verdicts, wanted) if wanted else None

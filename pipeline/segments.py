@@ -108,5 +108,6 @@ def _judge(
 
 
 def _table(runner: StageRunner, whole: Table, blocks: list[Block], options: MethodOptions) -> Table:
-    sampled = sample_size(whole.layout.columns, options)
-    return scan.run(runner, whole.layout, blocks, sampled, whole.vectors)
+    sampled = sample_size(sum(block.size for block in blocks), whole.layout.columns, options)
+    table = scan.run(runner, whole.layout, blocks, sampled, whole.vectors)
+    return scan.resampled(runner, table, options)

@@ -65,9 +65,10 @@ class Whole:
     ) -> None:
         self._require(len(numbers), options)
         rows = np.arange(len(numbers))
-        chosen = spaced(sample_size(numbers.shape[1], options), len(rows))
-        some = numbers if len(chosen) == len(rows) else numbers[chosen]
         columns = _columns(numbers)._replace(vectors=vectors)
+        varying = int(np.sum(columns.high > columns.low))
+        chosen = spaced(sample_size(len(rows), numbers.shape[1], options, varying), len(rows))
+        some = numbers if len(chosen) == len(rows) else numbers[chosen]
         self.encoder = calibration.fit_encoder(some, columns, str(options.scale))
         self._encoded = self.encoder.encode(numbers, self.encoder.point_type())
         searched = self._encoded.kinds == SEARCHED

@@ -15,8 +15,9 @@ from outsift.engine.task import Result, Task
 from outsift.stages.layout import Layout
 from outsift.stages.read import Block, Stretch
 from outsift.storage.run.group import Group, read_each
+from outsift.workers.options import MethodOptions
 from outsift.workers.prepare.encoder import Columns
-from outsift.workers.prepare.sampling import spaced
+from outsift.workers.prepare.sampling import sample_size, spaced
 from outsift.workers.prepare.validation import check
 
 
@@ -69,6 +70,17 @@ def run(
     single = all(result["single"] for result in stage.results)
     counts = dict(sorted(gaps.items())), stage.total("incomplete"), stage.total("empty")
     return Table(layout, stored, stage.outputs(), sampled, single, vectors, *counts)
+
+
+def resampled(runner: StageRunner, table: Table, options: MethodOptions) -> Table:
+    """With the sample that it would have without its constant columns."""
+    columns = table.columns()
+    size = sample_size(
+        table.rows, table.layout.columns, options, int(np.sum(columns.high > columns.low))
+    )
+    if size == table.sampled:
+        return table
+    return run(runner, table.layout, table.blocks, size, table.vectors)
 
 
 def _scan(task: Task, block: Block, sampled: int, total: int) -> Result:

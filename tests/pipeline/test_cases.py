@@ -126,3 +126,9 @@ def test_sorted_input_with_its_outliers_last(method):
     points[:-5] = points[np.argsort(points[:-5, 0])]
     _, flags, status = detect(points, method=method, chunk_rows=4000)
     assert flags[-5:].all() and flags.mean() < 0.01 and (status == 1).mean() > 0.9
+
+
+def test_flights_that_are_too_fast_rank_high(shared):
+    flights = pd.read_csv(shared / "flights.csv.gz").select_dtypes("number")
+    fast = np.flatnonzero(flights["distance"] / flights["air_time"] * 60 > 640)
+    assert len(fast) == 4 and np.isin(fast, highest(detect(flights)[0], 100)).all()

@@ -12,6 +12,7 @@ from outsift.stages import layout, rim
 from outsift.workers import verdicts
 from outsift.workers.filters import planning
 from outsift.workers.options import METHODS
+from outsift.workers.prepare import sampling
 
 
 def assert_same_flags(one, other):
@@ -102,6 +103,13 @@ def test_the_highest_cleared_rows_have_exact_scores():
     top = highest(full, 1500)
     assert not status[top].any() and (status == 1).mean() > 0.9
     np.testing.assert_array_equal(highest(scores, 1500), top)
+
+
+def test_a_constant_column_changes_no_score_of_a_table_larger_than_the_sample(monkeypatch):
+    monkeypatch.setattr(sampling, "_USUAL_VALUES", 44_000)
+    monkeypatch.setattr(sampling, "_FEW_COLUMNS", 2)
+    points = awkward("heavy tails", 45_000)
+    np.testing.assert_array_equal(detect(points), detect(np.insert(points, 1, 7, axis=1)))
 
 
 def test_relays_and_wide_row_numbers_change_nothing(monkeypatch):

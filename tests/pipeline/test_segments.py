@@ -89,3 +89,9 @@ def test_segments_that_are_all_too_small_are_refused():
     frame = pd.DataFrame({"x": np.arange(50.0), "name": [f"n{n}" for n in range(50)]})
     with pytest.raises(outsift.InputError, match="50 segments has too few rows"):
         detect(frame, by="name")
+
+
+def test_a_fleet_of_real_servers(shared):
+    path = shared / "tables" / "servers.csv.gz"
+    flags = detect(path, by="host")[1]
+    assert flags.sum() < 200 and pd.read_csv(path)["incident"][flags].nunique() >= 11

@@ -17,7 +17,7 @@ from outsift.workers.thresholds.top_n import level_for
 # A table up to this size is scored in full. Of a larger one, up to as many rows below the cut-off
 # are, or this share of it.
 EXACT_ROWS, _EXACT_SHARE = 10_000, 0.05
-# In many columns a search reads most of the table, so there are only as many as read this many
+# In many dimensions a search reads most of the table, so there are only as many as read this many
 # values in all; but a few hundred at least.
 _SEARCHED_VALUES, _FEWEST_EXTRA = 2e10, 200
 # Fetching the rim costs more than it saves unless the cover clears this share of the rows,
@@ -79,7 +79,7 @@ def levels(method: Method, sample: Sample, demand: Demand) -> Levels:
     threshold = method.threshold(asked)
     if method.options.filter != "adaptive" or sample.total <= EXACT_ROWS:
         return Levels(threshold, -np.inf)
-    if sample.points.shape[1] >= WIDE:  # A lower level could hardly be proved of any row.
+    if _blurred(sample):  # A lower level could hardly be proved of any row.
         return Levels(threshold, threshold)
     candidates, extra = float(np.mean(foreseen > threshold)), _extra_rows(sample)
     exact = _exceeded_by(foreseen, candidates + extra / sample.total)
@@ -93,12 +93,17 @@ def _exceeded_by(values: np.ndarray, share: float) -> float:
     return float(np.sort(values)[-1 - place]) if place < len(values) else -np.inf
 
 
+def _blurred(sample: Sample) -> bool:
+    """Whether the data fill so many dimensions that all distances are alike, and searches dear."""
+    return sample.slope <= 1 / WIDE
+
+
 def _extra_rows(sample: Sample) -> float:
     """Rows just below the cut-off that get exact scores: they are the next that anyone looks at."""
     sampled, width = sample.points.shape
     most = min(EXACT_ROWS, _EXACT_SHARE * sampled)
     affordable = max(_SEARCHED_VALUES / (sample.total * width), _FEWEST_EXTRA)
-    return min(most, affordable) if width >= WIDE else most
+    return min(most, affordable) if _blurred(sample) else most
 
 
 def cover_for(
@@ -114,7 +119,9 @@ def cover_for(
 
     Also whether the cover clears enough rows for those to be left out of the tiles.
     """
-    built = cover.build(frame, grid, witnesses, method, chosen.threshold)
+    # A row that the sample puts at this level is at about the exact level among all rows.
+    level = min(chosen.threshold, max(chosen.exact, 0.0) / sample.shrink)
+    built = cover.build(frame, grid, witnesses, method, level)
     if not may_prove(method.options.filter, sample.points.shape, sample.total, method.k):
         built = built.proving_nothing()
     cells, marks = built.locate(probes, method)

@@ -5,27 +5,33 @@ import numpy as np
 from outsift.workers.kernels.jit import inline, kernel
 from outsift.workers.options import MethodOptions
 
+MOST_PROBES, _FEW_COLUMNS = 10_000, 16
 _USUAL_VALUES, _MOST_VALUES = 2**21, 2**23
 _AUTO_ROWS, _OTHER_ROWS, _DENSE_ROWS = 2**18, 2**19, 2**21
 
 
-def sample_size(width: int, options: MethodOptions) -> int:
-    """Rows from which the model and the cover are made.
+def sample_size(total: int, width: int, options: MethodOptions, varying: int | None = None) -> int:
+    """Of a table's `total` rows, those from which the model and the cover are made.
 
     Under `--scale auto` the sample's spacing is also the finest that counts. Any other scale gets
     a larger one, from which the table's own spacing is better foreseen.
     """
     rows = _AUTO_ROWS if options.scale == "auto" else _OTHER_ROWS
-    if options.needs_dense_sample:
-        return min(_DENSE_ROWS, _MOST_VALUES // width)
     # Each stage before the filter handles all of the sample, which in many columns adds up.
-    return min(rows, max(_USUAL_VALUES // width, 20_000), _MOST_VALUES // width)
+    # A constant column must change no score, so only `varying` ones count, in coarse steps.
+    counted = 1 << (max(varying or width, 1) - 1).bit_length()
+    if options.needs_dense_sample:
+        rows = _DENSE_ROWS
+    elif counted > _FEW_COLUMNS:
+        rows = max(_USUAL_VALUES // counted, 20_000)
+    # Leaving out less than half of a table would save little.
+    return min(total if total <= 2 * rows else rows, _MOST_VALUES // width)
 
 
 def probe_count(rows: int, width: int) -> int:
     """Sampled rows that are searched. In many columns a search reads most rows, so fewer are."""
     affordable = max(5 * 10**9 // (rows * width), 2500) if width > 16 else rows
-    return min(10_000, 4_000_000 // width, affordable)
+    return min(MOST_PROBES, 4_000_000 // width, affordable)
 
 
 def shown_size(width: int) -> int:

@@ -137,3 +137,9 @@ def test_ranks_adbench_as_well_as_an_isolation_forest(shared):
     auc, precision = np.mean(results, axis=0)
     assert auc >= 0.806 + 0.02
     assert precision >= 0.446 - 0.01
+
+
+def test_a_small_cluster_of_a_wide_table_is_no_clump():
+    table = np.random.default_rng(0).normal(size=(20_000, 100)).astype(np.float32)
+    table[:400] += 3
+    assert np.asarray(outsift.detect(table).outlier).mean() < 0.001

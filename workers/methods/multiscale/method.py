@@ -15,12 +15,13 @@ from functools import cached_property
 import numpy as np
 
 from outsift.workers.methods.base import UNRESOLVED, Method, Sample, Searched, Shelter
-from outsift.workers.methods.distances import closest
+from outsift.workers.methods.distances import closest, squared_distances
 from outsift.workers.methods.multiscale.witnesses import (
     Witnesses,
     find_middles,
     summarise,
 )
+from outsift.workers.prepare.sampling import MOST_PROBES
 from outsift.workers.thresholds import fence
 
 # Cut-offs start from the value that this share of the rows exceed. A few outliers hardly move it.
@@ -30,6 +31,8 @@ _SHARE = 0.0003
 # A cut-off is at least this many times that value. In many columns all distances are alike, and
 # the filter could not rule out a smaller excess.
 _LEAST_EXCESS = 1.3
+# In one column, a tail ends before distances can grow as the density would have them.
+_STEEPEST = 0.7
 # A witness reaches at least this many times as far as its outer rows, and lends its spacing this
 # many times as far as it reaches.
 _ROOM = 1.5
@@ -41,6 +44,7 @@ _MOST_IN_OWN_UNITS = 16
 _MOST_BROAD, _BROAD_POWER = 2.5, 0.3
 # A clump is one thing to look at. Past 1 its score grows slowly, or it would fill the list.
 _CLUMP_POWER = 1 / 8
+_AT_ONCE = 512  # flagged rows that are compared with every witness
 _TINY = 1e-140  # a smaller distance counts as none
 
 
@@ -51,15 +55,16 @@ class Multiscale(Method):
         kept = near <= fixed if fixed else ~fence.scattered(near, probes.points, sample.slope)
         near, points = near[kept], probes.points[kept]
         # Errors leave the surface that the data fill, so the table's width counts as well.
-        high, excess = _tail(len(near), (2 / points.shape[1] + sample.slope) / 3)
+        high, excess = _tail(len(near), min((2 / points.shape[1] + sample.slope) / 3, _STEEPEST))
         middles = find_middles(points)
         broad = _quantile(closest(points.T, middles)[0], 0.5, (fixed or 1) ** 2) ** 0.5
-        witnesses = _witnesses(points, near, high, excess, broad)
+        witnesses = _witnesses(points, near, _set_size(sample), high, excess, broad)
         floor = _quantile(near, _FLOOR)
         lent = np.maximum(witnesses.measure(points)[0], floor)
         usual = _quantile(near / lent, high)
-        resolution = _quantile(near / lent, 1 - UNRESOLVED) / sample.shrink
-        factor = max(excess * usual, resolution * sample.coarse)
+        factor = max(
+            excess * usual, _resolution(sample, near / lent, probes.distances[kept, -1] / lent)
+        )
         spacings = np.full_like(witnesses.spacings, fixed) if fixed else factor * witnesses.spacings
         self.state.update(
             witnesses._replace(spacings=spacings)._asdict(),
@@ -111,14 +116,21 @@ class Multiscale(Method):
 
     def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
         """Flagged rows are ranked by how alone they are: the mean distance to their two nearest
-        rows, against the cut-off of the nearest witness. The filter need not bound this.
+        rows, against the cut-offs of the two nearest witnesses. The filter need not bound this.
         """
-        raw, witnesses = self.weigh(candidates), self._witnesses
-        nearest = witnesses.spacings[closest(candidates.points.T, witnesses.centres)[1]]
-        closest_rows = candidates.distances[:, :2].mean(axis=1)
-        isolation = closest_rows / np.maximum(nearest, self.state["least"])
-        beyond = np.maximum(isolation, np.maximum(raw**_CLUMP_POWER, np.nextafter(1, 2)))
-        return np.where(raw > 1, beyond, raw), np.ones(len(raw), bool)
+        score, witnesses = self.weigh(candidates), self._witnesses
+        cut_offs = np.maximum(witnesses.spacings, self.state["least"])
+        flagged = np.flatnonzero(score > 1)
+        for some in np.array_split(flagged, len(flagged) // _AT_ONCE + 1):
+            apart = squared_distances(candidates.points[some].T, witnesses.centres)
+            first = apart.argmin(axis=0)
+            apart[first, np.arange(len(some))] = np.inf
+            usual = np.sqrt(cut_offs[first]) * np.sqrt(cut_offs[apart.argmin(axis=0)])
+            isolation = candidates.distances[some, :2].mean(axis=1) / usual
+            score[some] = np.maximum(isolation, score[some] ** _CLUMP_POWER).clip(
+                np.nextafter(1, 2)
+            )
+        return score, np.ones(len(score), bool)
 
     def clumped(self, candidates: Searched) -> np.ndarray:
         """Whether the row is remote, with neighbours as near as would pass in most places."""
@@ -137,6 +149,16 @@ class Multiscale(Method):
             # Distances are then lengths, and a cloud of noise must not vouch for itself.
             return min(sample.fence(near), _MOST_IN_OWN_UNITS * _quantile(near, 0.5))
         return fence.among_copies(near, sample.probes.points)
+
+
+def _resolution(sample: Sample, near: np.ndarray, farthest: np.ndarray) -> float:
+    """The least cut-off that the sample can prove, as a multiple of the local spacing.
+
+    Once the table's spacing is under half the sample's, it rises to the k-th distance, which is
+    the quickest to prove.
+    """
+    low, high = (_quantile(values, 1 - UNRESOLVED) / sample.shrink for values in (near, farthest))
+    return min(high, low * max(0.5 / sample.shrink, 1)) if sample.coarse else 0.0
 
 
 def _broad_curve(high_score: float, median: float) -> np.ndarray:
@@ -168,11 +190,18 @@ def _tail(count: int, slope: float) -> tuple[float, float]:
     return 1 - rank / count, max(sparser**slope, _LEAST_EXCESS)
 
 
+def _set_size(sample: Sample) -> int:
+    """Probes in a witness's set. A clump is less than half of one, so in a wide table, which has
+    fewer probes, sets are smaller too: or a cluster of a few percent would count as a clump.
+    """
+    return 2 * fence.FEW * len(sample.probes.rows) // min(len(sample.points), MOST_PROBES)
+
+
 def _witnesses(
-    points: np.ndarray, near: np.ndarray, high: float, excess: float, spread: float
+    points: np.ndarray, near: np.ndarray, size: int, high: float, excess: float, spread: float
 ) -> Witnesses:
     """Their spacings are what is usual, not yet cut-offs. Sets of copies reach over `spread`."""
-    size = max(min(2 * fence.FEW, len(near) // 4), 1)
+    size = max(min(size, len(near) // 4), 1)
     centres, radii, spacings = summarise(points, near, size)
     radii = np.maximum(radii, _quantile(radii, _FLOOR, spread))
     spacings = np.maximum(spacings, _quantile(near, _FLOOR))
