@@ -1,7 +1,7 @@
 """Runs stored in each released format still open, whole.
 
-`formats/1.zip` holds a run of `table()` for each method, made with top=5 and chunk_rows=100, less
-the stages that only serve to resume; and the scores that each gave to the table and to `NEW`.
+`formats/<format>.zip` holds a run of `table()` for each method, made with top=5 and chunk_rows=100,
+and the scores that each gave to the table and to `NEW`.
 """
 
 import json
@@ -21,15 +21,20 @@ def table():
     return np.tan(np.arange(300.0).reshape(150, 2) ** 2)
 
 
+@pytest.fixture(scope="module", params=[1, 2])
+def version(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def stored(tmp_path_factory):
+def stored(tmp_path_factory, version):
     folder = tmp_path_factory.mktemp("formats")
-    shutil.unpack_archive(Path(__file__).parents[1] / "formats" / "1.zip", folder)
+    shutil.unpack_archive(Path(__file__).parents[1] / "formats" / f"{version}.zip", folder)
     return folder
 
 
 @pytest.mark.parametrize("method", ["multiscale", "knn", "residual", "odar", "upfc"])
-def test_format_1(stored, method):
+def test_a_stored_run_opens_whole(stored, version, method):
     run, expected = outsift.open(stored / method), json.loads((stored / "scores.json").read_text())
     scores, flags, _ = arrays(run)
     np.testing.assert_array_equal(scores, expected[method]["table"])
@@ -39,12 +44,13 @@ def test_format_1(stored, method):
     run.report(stored / f"{method}.html")
     assert run.export(stored / f"{method}.csv").rows == 5
     new, before = np.asarray(outsift.score(run, NEW).score), expected[method]["new"]
-    if method == "multiscale":  # Its model is fitted again, so only the order is kept.
+    if (version, method) == (1, "multiscale"):  # It is fitted again, so only the order is kept.
         new, before = np.argsort(new), np.argsort(before)
     np.testing.assert_allclose(new, before)
 
 
-def test_the_stored_scores_are_distances(stored):
+@pytest.mark.parametrize("version", [1], indirect=True)
+def test_scores_stored_with_robust_scaling_are_distances(stored):
     run = outsift.open(stored / "knn")
     points = table() * (run.result / "encoder").array("weights")
     np.testing.assert_allclose(run.score, brute_force(points, 10)[0].mean(axis=1))
