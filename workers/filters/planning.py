@@ -85,7 +85,8 @@ def levels(method: Method, sample: Sample, demand: Demand) -> Levels:
     exact = _exceeded_by(foreseen, candidates + extra / sample.total)
     if thinner:
         exact = max(exact, _exceeded_by(in_sample, candidates + extra / 2 / sampled))
-    return Levels(threshold, min(threshold, max(exact, 0.0)))
+    # A pile of copies can lie exactly at that level, where nothing could be proved of it.
+    return Levels(threshold, min(threshold, max(exact, 0.0) + 1e-4 * max(threshold, 0.0)))
 
 
 def _exceeded_by(values: np.ndarray, share: float) -> float:

@@ -23,7 +23,7 @@ def sample_size(total: int, width: int, options: MethodOptions, varying: int | N
     if options.needs_dense_sample:
         rows = _DENSE_ROWS
     elif counted > _FEW_COLUMNS:
-        rows = max(_USUAL_VALUES // counted, 20_000)
+        rows = min(rows, max(_USUAL_VALUES // counted, 20_000))
     # Leaving out less than half of a table would save little.
     return min(total if total <= 2 * rows else rows, _MOST_VALUES // width)
 

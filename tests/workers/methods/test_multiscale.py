@@ -137,6 +137,15 @@ def test_ranks_adbench_as_well_as_an_isolation_forest(shared):
     auc, precision = np.mean(results, axis=0)
     assert auc >= 0.806 + 0.02
     assert precision >= 0.446 - 0.01
+    if auc < 0.846 or precision < 0.446:
+        pytest.xfail(f"{auc:.3f} / {precision:.3f} is short of the target, 0.846 / 0.446")
+
+
+def test_copies_do_not_hide_a_far_value_in_a_rounded_column():
+    values = np.random.default_rng(0).normal(size=(4000, 1)).round(1)
+    values[0] = 7
+    flagged = flags(values)
+    assert flagged[0] and flagged.sum() <= 8
 
 
 def test_a_small_cluster_of_a_wide_table_is_no_clump():

@@ -31,8 +31,8 @@ _SHARE = 0.0003
 # A cut-off is at least this many times that value. In many columns all distances are alike, and
 # the filter could not rule out a smaller excess.
 _LEAST_EXCESS = 1.3
-# In one column, a tail ends before distances can grow as the density would have them.
-_STEEPEST = 0.7
+# It lies where rows are at least this many times as sparse, also if few rows are no copies.
+_LEAST_SPARSER = 10
 # A witness reaches at least this many times as far as its outer rows, and lends its spacing this
 # many times as far as it reaches.
 _ROOM = 1.5
@@ -55,10 +55,10 @@ class Multiscale(Method):
         kept = near <= fixed if fixed else ~fence.scattered(near, probes.points, sample.slope)
         near, points = near[kept], probes.points[kept]
         # Errors leave the surface that the data fill, so the table's width counts as well.
-        high, excess = _tail(len(near), min((2 / points.shape[1] + sample.slope) / 3, _STEEPEST))
+        high, excess = _tail(near, (2 / points.shape[1] + sample.slope) / 3)
         middles = find_middles(points)
         broad = _quantile(closest(points.T, middles)[0], 0.5, (fixed or 1) ** 2) ** 0.5
-        witnesses = _witnesses(points, near, _set_size(sample), high, excess, broad)
+        witnesses = _witnesses(points, near, _set_size(sample), excess, broad)
         floor = _quantile(near, _FLOOR)
         lent = np.maximum(witnesses.measure(points)[0], floor)
         usual = _quantile(near / lent, high)
@@ -179,15 +179,19 @@ def _far_side(distances: np.ndarray, spreads: np.ndarray, width: int) -> np.ndar
     return np.sqrt(distances * (distances + 5 * spreads / math.sqrt(width)) + across)
 
 
-def _tail(count: int, slope: float) -> tuple[float, float]:
-    """A high quantile's level among so many rows, and the factor from there to the cut-off.
+def _tail(near: np.ndarray, slope: float) -> tuple[float, float]:
+    """A high quantile's level among rows that are no copies, and the factor on to the cut-off.
 
     The share of a clean table's rows where the density is below some value is about proportional
     to that value, and distances go as the density to the power of -`slope`.
     """
-    rank = max(_HIGH * count, math.sqrt(count))
-    sparser = rank / fence.expected(_SHARE, count)
-    return 1 - rank / count, max(sparser**slope, _LEAST_EXCESS)
+    count = max(np.count_nonzero(near > _TINY), 1)
+    sparser = (1 - _high(count)) * count / fence.expected(_SHARE, len(near))
+    return _high(count), max(max(sparser, _LEAST_SPARSER) ** slope, _LEAST_EXCESS)
+
+
+def _high(count: int) -> float:
+    return 1 - max(_HIGH, 1 / math.sqrt(count))
 
 
 def _set_size(sample: Sample) -> int:
@@ -198,7 +202,7 @@ def _set_size(sample: Sample) -> int:
 
 
 def _witnesses(
-    points: np.ndarray, near: np.ndarray, size: int, high: float, excess: float, spread: float
+    points: np.ndarray, near: np.ndarray, size: int, excess: float, spread: float
 ) -> Witnesses:
     """Their spacings are what is usual, not yet cut-offs. Sets of copies reach over `spread`."""
     size = max(min(size, len(near) // 4), 1)
@@ -207,7 +211,7 @@ def _witnesses(
     spacings = np.maximum(spacings, _quantile(near, _FLOOR))
     remoteness = Witnesses(centres, spacings, radii, radii).measure(points)[1]
     # A set reaches far into a tail, so the distance from it grows more slowly than `near` does.
-    factor = math.sqrt(max(_quantile(remoteness, high), 1)) * _ROOM * excess**0.3
+    factor = math.sqrt(max(_quantile(remoteness, _high(len(near))), 1)) * _ROOM * excess**0.3
     # A set that is wide for its spacing straddles clusters, and says nothing about what is between.
     compact = np.minimum(radii, _ROOM * _quantile(radii / spacings, 0.5) * spacings)
     return Witnesses(centres, spacings, _ROOM * factor * compact, factor * radii)
