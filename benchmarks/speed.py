@@ -74,8 +74,10 @@ def peers(data: Path) -> None:
 def embeddings(data: Path) -> None:
     header("200,000 x 384", "outsift", "faiss, flat index", "Ratio")
     table = tables.make(data, 200_000, 384, "embeddings", "vectors")
-    mine, theirs = ours(table), peer("faiss", table)
-    row("unit vectors around 200 topics", mine, theirs, f"{theirs.seconds / mine.seconds:.1f}x")
+    mine = ours(table)
+    theirs = peer("faiss", table, patience=8 * mine.seconds)
+    ratio = "over " * bool(theirs.failure) + f"{theirs.seconds / mine.seconds:.1f}x"
+    row("unit vectors around 200 topics", mine, theirs, ratio)
 
 
 def shapes(data: Path) -> None:
@@ -108,9 +110,9 @@ def segments(data: Path) -> None:
     header("Table", "Segments", "`--by`", "`--filter none`, pooled", "Ratio")
     for millions, count, huge in (
         (20, 1000, 0),
-        (0.2, 10_000, 0),
-        (2, 100_000, 0),
-        (10.2, 10_000, 0.98),
+        (0.2, 1000, 0),
+        (1, 5000, 0),
+        (10.2, 1000, 0.98),
     ):
         table = tables.make(data, round(millions * M), 3, "mixture")
         keyed, pooled = tables.with_segments(table, count, huge), detect(table, "--filter", "none")

@@ -55,7 +55,7 @@ def blame(
                 _free(j, unnamed, order, precision, swept, diagonal, pulls, distances)
                 unnamed, past[j] = unnamed + 1, 0.0
         before, first, freed = _nearest(distances, pulls[0], 0.0, heard[width]), 0.0, 0
-        while freed < MOST_NAMED and (past.any() if least else before > first * _NAMED_SHARE):
+        while freed < MOST_NAMED and (_most(past) > 0 if least else before > first * _NAMED_SHARE):
             best, after = _best_to_free(distances, pulls, diagonal, past, heard)
             gain = before - after
             if best < 0 or (gain <= first * _NAMED_SHARE and not least):
@@ -63,7 +63,7 @@ def blame(
             _free(best, unnamed + freed, order, precision, swept, diagonal, pulls, distances)
             named[n, freed], past[best], before = best, 0.0, after
             first, freed = first if freed else gain, freed + 1
-        if not diagonal.any():  # With no column left to go by, every witness is as near.
+        if not _most(diagonal):  # With no column left to go by, every witness is as near.
             continue
         last = heard[named[n, max(freed - 1, 0)]]
         _expect(row, named[n], freed, swept[unnamed:], pulls, last, moves, expected[n])
@@ -145,7 +145,7 @@ def _best_to_free(
 
     Impossible values go first, the farthest out leading.
     """
-    best, least, most = -1, np.inf, past.max()
+    best, least, most = -1, np.inf, _most(past)
     for j in range(len(diagonal)):
         if diagonal[j] > 0 and past[j] == most:
             left = _nearest(distances, pulls[j], 1 / diagonal[j], heard[j])
@@ -234,6 +234,15 @@ def _plausible(
         low, high = min(low, own), max(high, own)
     value = min(max(value, low - (high - low)), high + (high - low))
     return value if ends[0] <= value <= ends[1] else _median(scratch)
+
+
+@inline
+def _most(values: np.ndarray) -> float:
+    """The largest, or 0. With an array's own `max`, loading the kernel would import SciPy."""
+    most = 0.0
+    for value in values:
+        most = max(most, value)
+    return most
 
 
 @inline
