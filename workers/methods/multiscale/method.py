@@ -185,7 +185,7 @@ def _tail(near: np.ndarray, slope: float) -> tuple[float, float]:
     The share of a clean table's rows where the density is below some value is about proportional
     to that value, and distances go as the density to the power of -`slope`.
     """
-    count = max(np.count_nonzero(near > _TINY), 1)
+    count = max(int(np.count_nonzero(near > _TINY)), 1)
     sparser = (1 - _high(count)) * count / fence.expected(_SHARE, len(near))
     return _high(count), max(max(sparser, _LEAST_SPARSER) ** slope, _LEAST_EXCESS)
 
