@@ -36,6 +36,14 @@ class Client(distributed.Client):
             self.close()
             raise
 
+    def __exit__(self, kind: Any, error: Any, trace: Any) -> None:
+        try:
+            super().__exit__(kind, error, trace)
+        except Exception:
+            # Closing repeats whatever went wrong in reconnecting, which would hide the cause.
+            if error is None:
+                raise
+
 
 class Cluster:
     """An executor whose workers are known to be fit, as those that outsift starts are."""

@@ -22,6 +22,7 @@ from clusters import OPTIONS, Cluster, detect, results
 
 import outsift
 from outsift.engine.cluster.access import Access
+from outsift.engine.cluster.client import Client as OwnClient
 from outsift.engine.execution import executor_for
 from outsift.engine.progress import Progress
 from outsift.settings import Settings
@@ -286,3 +287,18 @@ def test_a_failed_connection_leaves_no_client_open(table, tmp_path, scheme):
 def open_clients():
     clients = (c for c in gc.get_objects() if issubclass(type(c), distributed.Client))
     return {c.id for c in clients if c.status not in ("closed", "newly-created")}
+
+
+def test_a_fault_in_closing_does_not_hide_the_runs_own(tmp_path):
+    class Unclosable(OwnClient):
+        def close(self):
+            super().close()
+            raise ValueError("cannot reconnect")
+
+    with (
+        Cluster(tmp_path) as cluster,
+        pytest.raises(ConnectionError, match="the cause"),
+        Unclosable(cluster.address, set_as_default=False) as client,
+    ):
+        raise ConnectionError("the cause")
+    client.close = lambda: None  # for the garbage collector
