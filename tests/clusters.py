@@ -166,9 +166,13 @@ class Process(subprocess.Popen):
         return self
 
 
+def finished_tasks(store):
+    return [record.parent for record in store.glob("stages/*/*/zarr.json")]
+
+
 def has_reached(stage, store):
     """Whether this many stages have a finished task. Counting spares the tests their names."""
-    return len({path.parents[1] for path in store.glob("stages/*/*/zarr.json")}) >= stage
+    return len({task.parent for task in finished_tasks(store)}) >= stage
 
 
 def results(executor, *calls, stage="test"):

@@ -59,8 +59,9 @@ def test_a_stopped_or_killed_client_leaves_nothing_and_resumes(table, tmp_path):
         wait_for(lambda: all(map(is_gone, family)))  # noqa: B023
         assert not os.listdir(tmp_path / "tmp")
         assert stop != signal.SIGTERM or run.err.endswith("Repeat the command to resume.\n")
+    finished = len(clusters.finished_tasks(store))
     resumed = outsift.detect(table.path, store, quiet=True, **clusters.OPTIONS)
-    assert sum(stage["reused"] for stage in resumed.summary["stages"]) > 12
+    assert sum(stage["reused"] for stage in resumed.summary["stages"]) == finished >= 5
     table.assert_result(store)
 
 
