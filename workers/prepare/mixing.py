@@ -13,7 +13,7 @@ _PAIRS = 10_000
 # The share of the pairs that count. With two clusters, half of all pairs or more lie within one.
 _SHORTER = 0.45
 # Added to every direction's variance, so that an exact relation does not magnify its rounding.
-_RIDGE = 0.001
+_RIDGE = 0.01
 # At this many columns the ridge has grown to a column's whole variance. It keeps the noise of many
 # directions from drowning a wide table's clusters, which the search needs to be quick.
 _WIDE = 80
@@ -22,7 +22,7 @@ _ROWS_PER_COLUMN = 10
 # A wide table has only this many directions rescaled, so the cost grows linearly with its width.
 _MOST_DIRECTIONS = 32
 # A column with less than this times the median spread is sparse, and is magnified no further.
-_SPARSE = 0.2
+_SPARSE = 0.1
 # Of a wider table, the directions come from this many differences, not from a square matrix.
 _MOST_CORRELATED = 512
 # A column is evenly filled if the widths of its eighths differ by less than this factor.

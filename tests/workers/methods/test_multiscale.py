@@ -127,8 +127,8 @@ def test_scores_do_not_depend_on_how_many_rows_are_asked_for():
     assert np.array_equal(scores(table, top=300), scores(table))
 
 
-def test_ranks_adbench_as_well_as_an_isolation_forest(shared):
-    """The forest has 0.806 and 0.446. The default is ahead in the first, level in the second."""
+def test_ranks_adbench_better_than_an_isolation_forest(shared):
+    """The forest has 0.806 and 0.446."""
     results = []
     for path in sorted((shared / "adbench").glob("*.npz")):
         table, labels = (np.load(path)[name] for name in "Xy")
@@ -136,9 +136,9 @@ def test_ranks_adbench_as_well_as_an_isolation_forest(shared):
         results.append((roc_auc_score(labels, score), average_precision_score(labels, score)))
     auc, precision = np.mean(results, axis=0)
     assert auc >= 0.806 + 0.02
-    assert precision >= 0.446 - 0.01
-    if auc < 0.846 or precision < 0.446:
-        pytest.xfail(f"{auc:.3f} / {precision:.3f} is short of the target, 0.846 / 0.446")
+    assert precision > 0.446
+    if auc < 0.806 + 0.04:
+        pytest.xfail(f"A ROC-AUC of {auc:.3f} is short of the aim, 0.846")
 
 
 def test_copies_do_not_hide_a_far_value_in_a_rounded_column():

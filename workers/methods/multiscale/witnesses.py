@@ -52,15 +52,17 @@ class Witnesses(NamedTuple):
 
 
 def summarise(points: np.ndarray, near: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
-    """The centres, radii and usual `near` of compact sets of `size` of the (n, d) points."""
+    """The centres, radii and usual `near` of compact sets of `size` of the (n, d) points.
+
+    A radius holds half that many points, members or not. A set that starts from a remote row is
+    a thin slice of the nearest cluster's edge, and its own width would vouch for that row.
+    """
     sets, middle = _compact_sets(points, size), (size - 1) // 2
-    centres, radii = np.empty((len(sets), points.shape[1])), np.empty(len(sets))
+    centres = np.empty((len(sets), points.shape[1]))
     step = max(2**20 // (size * points.shape[1]), 1)
     for some in (slice(start, start + step) for start in range(0, len(sets), step)):
-        members = points[sets[some]]
-        centres[some] = np.sort(members, axis=1)[:, middle]
-        members -= centres[some, None]
-        radii[some] = np.sort(np.einsum("wmd,wmd->wm", members, members))[:, middle] ** 0.5
+        centres[some] = np.sort(points[sets[some]], axis=1)[:, middle]
+    radii = np.partition(squared_distances(points.T, centres), middle)[:, middle] ** 0.5
     return centres, radii, np.sort(near[sets])[:, middle]
 
 
