@@ -50,6 +50,14 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(function, inline="always", error_model="numpy")
 
 
+def unordered(function: Callable[..., Any]) -> Any:
+    """A helper whose sums may be added in any order, so that they are vectorised.
+
+    Their last bits depend on the processor, so they only serve bounds that have a margin.
+    """
+    return numba.njit(function, forceinline=True, fastmath={"reassoc"}, error_model="numpy")
+
+
 class _Cache(NullCache):
     def __init__(self, identity: str) -> None:
         self._identity = identity
@@ -148,7 +156,9 @@ class _Announce(event.Listener):
     done = False
 
     def on_start(self, event: Any) -> None:
-        if not self.done and event.data["dispatcher"].py_func.__module__.startswith("outsift"):
+        # This hears of the user's own functions too, and one made by `exec` has no module.
+        module = event.data["dispatcher"].py_func.__module__ or ""
+        if not self.done and module.startswith("outsift"):
             self.done = True
             logging.getLogger("outsift").warning("Compiling kernels; later runs reuse them.")
 

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import pytest
 from numba.core.registry import cpu_target
 
@@ -124,3 +125,9 @@ def test_an_unusable_folder_gives_way_to_a_temporary_one_or_to_none(toy, tmp_pat
     jit._folder().rename(tmp_path / f"outsift-cache-{stranger}")
     monkeypatch.setattr(os, "getuid", lambda: stranger)
     assert call(next_run().advance) == (2, "compiled")
+
+
+def test_a_users_function_without_a_module_still_compiles():
+    made = {}
+    exec("def double(x): return 2 * x", made)
+    assert numba.njit(made["double"])(2) == 4
