@@ -64,7 +64,9 @@ def choose_chunk_rows(rows: int, columns: int, resources: Resources) -> int:
     """The largest tiles that fit, but enough of them to keep every thread busy."""
     room = (resources.memory * _USABLE - _INTERPRETER) / resources.threads_per_worker / _COPIES
     fitting = int(min(max(room, _SMALLEST), _LARGEST)) // row_bytes(columns)
-    return min(fitting, max(-(-rows // (2 * resources.threads)), _FEWEST_ROWS))
+    # With a whole number of rounds, no thread waits while another does a last task.
+    rounds = max(-(-rows // (fitting * resources.threads)), 2)
+    return min(fitting, max(-(-rows // (rounds * resources.threads)), _FEWEST_ROWS))
 
 
 def scratch_needed(source: Source, options: MethodOptions, segmented: bool) -> int:

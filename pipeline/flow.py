@@ -145,7 +145,7 @@ def _finish(
         keep.example_rows(shown, len(work.source.names)) if work.source.ignored else shown[:0]
     )
     batches = keep.values(
-        runner, source, written, np.union1d(examples, np.array(unscored, int)), result
+        runner, source, blocks, written, np.union1d(examples, np.array(unscored, int)), result
     )
     facts = keep.model(runner, fitted, model, written, result)
     columns = [names[j] for j in facts["used"]]

@@ -23,6 +23,7 @@ F = TypeVar("F")
 T = TypeVar("T")
 PARTIAL = ".partial"
 AT_ONCE = 16  # requests to an object store that one caller keeps in flight
+_CACHE_LINE = 64  # bytes; a vector load that spans two takes twice as long
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
@@ -182,7 +183,9 @@ def read(url: str) -> np.ndarray | None:
             with _remote(url) as (remote, path):
                 return np.frombuffer(_download(remote, path), np.uint8).copy()
         with open(url, "rb") as file:
-            data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
+            size = os.fstat(file.fileno()).st_size
+            room = np.empty(size + _CACHE_LINE, np.uint8)
+            data = room[-room.ctypes.data % _CACHE_LINE :][:size]
             return data[: file.readinto(data.data)]
     except _ABSENT:
         return None

@@ -70,11 +70,6 @@ class Sampled:
         found = search(self.cells, self.encoder.weights, points, rows, k)
         return look_up(self.cells, rows, points, *found, with_points=False)
 
-    def nearest(self, points: np.ndarray, count: int) -> np.ndarray:
-        """The `count` sampled points nearest to each of these (n, d), as (n, count, d)."""
-        nobody = np.full(len(points), -1)
-        return self.cells.points(search(self.cells, self.encoder.weights, points, nobody, count)[1])
-
     def for_tiles(self, chunk_rows: int) -> np.ndarray:
         """Enough of the points to draw tiles of this size."""
         return self.points[spaced(sampled_for_tiles(self.total, chunk_rows), len(self.points))]

@@ -45,6 +45,10 @@ class Model:
     def cover(self) -> Cover:
         return Cover(**(self.group / "cover").load())
 
+    def grid_columns(self) -> np.ndarray:
+        """The column by which each node of the cover's grid is split."""
+        return (self.group / "cover").array("column")
+
     def estimates(self) -> Estimates:
         return Estimates(**(self.group / "estimates").load())
 

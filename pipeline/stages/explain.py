@@ -45,15 +45,12 @@ def _explain(
     task: Task, layout: Layout, model: Model, reduced: Reduced, incoming: ShuffleInput, segment: int
 ) -> Result:
     block, encoder, ordinary = reduced.block, model.encoder(), model.group.array("ordinary")
-    stored, count, explained = cache(lambda: reduced.suspects(model.clears)), 0, 0
+    stored, count, explained = cache(reduced.suspects), 0, 0
     for count, batch in enumerate(_verdicts(task, layout, model, reduced, incoming), 1):
         judged = batch._replace(score=batch.score / model.divisor)
         suspects = verdicts.suspects(judged, model.options.ranked)
         places = block.places(suspects.rows)
-        numbers = ordinary[:0]
-        if len(places):
-            known, columns = stored()
-            numbers = columns.take(np.searchsorted(known, places.astype(known.dtype)), axis=1).T
+        numbers = stored()(places) if len(places) else ordinary[:0]
         about = (encoder, ordinary, segment, model.options.point_cloud)
         save(task, count, judged, verdicts.evidence(suspects, numbers, *about))
         explained += len(places)

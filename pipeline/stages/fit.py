@@ -13,7 +13,7 @@ from outsift.workers.calibration import fit_encoder
 from outsift.workers.prepare.encoder import Encoded, Encoder
 from outsift.workers.prepare.kinds import SEARCHED
 
-_SLICE_VALUES = 2**18  # that are encoded at once, to stay in the cache
+_SLICE_VALUES = 2**19  # that are encoded at once, to stay in the cache
 
 
 @dataclass(frozen=True)

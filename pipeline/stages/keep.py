@@ -1,6 +1,9 @@
 """Keep: store what a finished run must be able to show, without its input or intermediates."""
 
+from bisect import bisect_left
+
 import numpy as np
+import pyarrow as pa
 
 from outsift.engine.runner import Stage, StageRunner
 from outsift.engine.task import Result, Task
@@ -8,7 +11,9 @@ from outsift.stages.calibrate import Model
 from outsift.stages.fit import Fitted
 from outsift.stages.layout import Layout
 from outsift.stages.read import Input, Stretch
+from outsift.stages.reduce import Reduced
 from outsift.stages.scan import Table
+from outsift.storage.readers.batches import BATCH_BYTES
 from outsift.storage.readers.convert import to_arrow
 from outsift.storage.run.group import Group, read_each
 from outsift.storage.run.records import pack
@@ -26,21 +31,27 @@ def shown_rows(table: Table) -> np.ndarray:
 
 
 def values(
-    runner: StageRunner, source: Input, written: Stage, examples: np.ndarray, result: Group
+    runner: StageRunner,
+    source: Input,
+    reduced: list[Reduced],
+    written: Stage,
+    examples: np.ndarray,
+    result: Group,
 ) -> dict[str, list[list]]:
     """Copy the original values of the flagged rows, and of the `examples`.
 
     Returns the name and first row of each batch in the groups "values" and "examples".
     """
     flagged = np.cumsum([0, *(chunk["rows_out"] for chunk in written.results)])
-    layout, arguments = source.layout, {}
+    layout, arguments, starts = source.layout, {}, [some.block.start for some in reduced]
     for n, stretch in enumerate(source.stretches):
         start, stop = source.starts[n : n + 2]
         own = examples[slice(*np.searchsorted(examples, [start, stop]))]
         any_flagged = flagged[-(-stop // layout.chunk_rows)] > flagged[start // layout.chunk_rows]
         # The first part is read in any case, to know the columns' types.
         if n == 0 or any_flagged or len(own):
-            arguments[n] = (layout, stretch, start, stop, own, result)
+            blocks = reduced[bisect_left(starts, start) : bisect_left(starts, stop)]
+            arguments[n] = (layout, stretch, blocks, start, stop, own, result)
     done = runner.stage("values", _values, arguments).results
     return {name: [batch for r in done for batch in r[name]] for name in ("values", "examples")}
 
@@ -60,6 +71,7 @@ def _values(
     task: Task,
     layout: Layout,
     stretch: Stretch,
+    blocks: list[Reduced],
     start: int,
     stop: int,
     examples: np.ndarray,
@@ -75,7 +87,8 @@ def _values(
         np.concatenate([flagged, examples[~np.isin(examples, flagged, assume_unique=True)]])
     )
     stored: dict[str, list] = {"values": [], "examples": []}
-    for table in stretch.part.take(rows - start):
+    rebuilt = [] if len(examples) else _rebuilt(stretch, blocks, rows)
+    for table in rebuilt or stretch.part.take(rows - start):
         held, rows = rows[: len(table)], rows[len(table) :]
         for name, wanted in (("values", flagged), ("examples", examples)):
             chosen = np.isin(held, wanted, assume_unique=True)
@@ -90,6 +103,21 @@ def _values(
                 task.save(result / name / batch, {"rows": held[chosen], "arrow": arrow})
                 stored[name].append([batch, int(held[chosen][0]) if chosen.any() else start])
     return {**stored, "rows_in": stop - start, "rows_out": len(flagged)}
+
+
+def _rebuilt(stretch: Stretch, blocks: list[Reduced], rows: np.ndarray) -> list[pa.Table]:
+    """Flagged rows' records from their stored numbers, which saves decoding the input again.
+
+    There are none if the numbers do not tell all, or if they would be too many to hold at once.
+    """
+    part = stretch.part
+    if not (blocks and part.only_numbers and 0 < 8 * len(part.columns) * len(rows) <= BATCH_BYTES):
+        return []
+    parts = np.split(rows, rows.searchsorted([some.block.start for some in blocks[1:]]))
+    pairs = zip(blocks, parts, strict=True)
+    numbers = [some.suspects()(some.block.places(own)) for some, own in pairs if len(own)]
+    records = part.records_of(np.concatenate(numbers))
+    return [] if records is None else [records]
 
 
 def _keep(

@@ -1,4 +1,4 @@
-"""Probe: search the sample, for the probes' neighbours and the cover's witnesses."""
+"""Probe: search the sample for the probes' neighbours, and draw the cover's grid from it."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,7 @@ class Probed:
 
     def witnesses(self) -> np.ndarray:
         """(c, w, d) points."""
-        return np.concatenate([share.array("witnesses") for share in self.shares])
+        return self.shares[0].array("witnesses")
 
     def part(self, name: str) -> dict[str, np.ndarray]:
         return (self.shares[0] / name).load()
@@ -49,21 +49,18 @@ def run(runner: StageRunner, asked: Probed, columns: int, k: int, filter: str) -
 
 def _probe(task: Task, asked: Probed, k: int, filter: str, count: int) -> Result:
     sampled = asked.sampled()
-    places = np.array_split(sampled.probes(), count)[task.number]
+    # The first task also draws the cover's grid, so it takes a third of the probes.
+    places = sampled.probes()
+    places = np.split(places, [len(places) // 3] * (count - 1))[task.number]
     task.save(task.group / "probes", sampled.search(places, k)._asdict())
     result: Result = {"rows_in": len(sampled.rows), "rows_out": len(places)}
     if task.number == count - 1:
         result["shrink"] = np.array(sampled.shrink())
-    if asked.dropping or not planning.estimates(filter, sampled.total):
-        return result
-    frame = Frame.around(sampled.encoder, sampled.points)
-    grid = cover.grid_for(frame, sampled.points, k)
-    if task.number == 0:
+    if task.number == 0 and not asked.dropping and planning.estimates(filter, sampled.total):
+        frame = Frame.around(sampled.encoder, sampled.points)
+        grid = cover.grid_for(frame, sampled.points, k)
+        wanted = cover.witness_count(k, sampled.points.shape[1])
         task.save(task.group / "frame", frame._asdict())
         task.save(task.group / "grid", grid._asdict())
-    proves = planning.may_prove(filter, sampled.points.shape, sampled.total, k)
-    centres = frame.points(np.array_split(grid.centres, count)[task.number])
-    return {
-        **result,
-        "witnesses": sampled.nearest(centres, cover.witness_count(k) if proves else k + 1),
-    }
+        result["witnesses"] = cover.choose_witnesses(frame, grid, sampled.points, wanted)
+    return result

@@ -16,6 +16,7 @@ from outsift.stages.layout import Layout
 from outsift.storage.errors import InputError
 from outsift.storage.readers import Part, Source
 from outsift.storage.run.group import Group
+from outsift.workers.kernels.sort import gather
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,11 @@ class Block:
         if list(map(len, batches)) != [self.size]:
             raise InputError(f"{self.origin.part.paths[0]} changed while it was being read.")
         return batches[0]
+
+    def take(self, places: np.ndarray) -> np.ndarray:
+        """The numbers of some rows of a stored block, in Fortran order."""
+        assert isinstance(self.origin, tuple)
+        return gather([band.array("columns") for band in self.origin], places).T
 
     def rows(self, places: np.ndarray) -> np.ndarray:
         """The input's numbers of the rows at these places."""

@@ -1,5 +1,6 @@
 """Reduce: encode each block where it lies, clear what the cover proves, and move the rest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from outsift.stages.read import Block
 from outsift.stages.scan import Table
 from outsift.storage.run.group import Group
 from outsift.workers.filters.locating import KEPT
+from outsift.workers.kernels.sort import gather
 from outsift.workers.prepare.kinds import SEARCHED, Kind
 from outsift.workers.prepare.sampling import spaced
 from outsift.workers.prepare.tiles import Tiles
@@ -29,13 +31,15 @@ class Reduced:
     block: Block
     notes: Group
     faults: int
+    cleared: bool = False  # whether the rows that the cover left were stored, as "suspects"
 
-    def suspects(self, cleared: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The places and the (d, n) numbers of the rows that the cover has not `cleared`."""
-        if not cleared:
-            return np.arange(self.block.size), self.block.numbers().T
-        places, columns = (self.notes / "suspects").load("places", "columns").values()
-        return places, columns
+    def suspects(self) -> Callable[[np.ndarray], np.ndarray]:
+        """A function from the places of rows that can be flagged to their (n, d) numbers."""
+        if not self.cleared:
+            columns = self.block.numbers().T
+            return lambda places: gather([columns], places).T
+        known, columns = (self.notes / "suspects").load("places", "columns").values()
+        return lambda places: gather([columns], known.searchsorted(places.astype(known.dtype))).T
 
 
 def run(
@@ -48,7 +52,7 @@ def run(
     arguments = [(table.layout, block, model, sample, plan) for block in table.blocks]
     stage = runner.stage("reduce", _reduce, arguments)
     done = zip(table.blocks, stage.outputs(), stage.results, strict=True)
-    reduced = [Reduced(block, notes, r["faults"]) for block, notes, r in done]
+    reduced = [Reduced(block, notes, r["faults"], model.clears) for block, notes, r in done]
     return reduced, runner.deliver("reduce", stage, plan)
 
 
@@ -87,7 +91,7 @@ def _reduce(
         if dropping:
             kept[here] &= ~dropping.drops(points)
         kept[here] &= found == SEARCHED
-        columns.append(points.T.compress(kept[here], axis=1))
+        columns.append(gather([points.T], np.flatnonzero(kept[here])))
     places, odd = np.flatnonzero(kept), np.flatnonzero(kinds != SEARCHED)
     if model.clears:
         # Only these can be flagged, and their numbers save reading the whole block again.
@@ -95,7 +99,7 @@ def _reduce(
         marks[np.concatenate([places, odd])] |= KEPT
         task.save(
             task.group / "suspects",
-            {"places": suspects, "columns": numbers.T.take(suspects, axis=1)},
+            {"places": suspects, "columns": gather([numbers.T], suspects)},
         )
     rows: np.ndarray = block.rows(places).astype(layout.row_type)
     send_to_tiles(task, plan, model.group / "tiles", rows, columns)

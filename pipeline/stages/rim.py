@@ -16,11 +16,14 @@ from outsift.stages.layout import Layout
 from outsift.stages.reduce import Reduced, send_to_tiles
 from outsift.storage.run.group import Group
 from outsift.workers.filters import rim
-from outsift.workers.neighbours.tree import Cells, build
+from outsift.workers.kernels.sort import group
+from outsift.workers.neighbours.products import SLAB
+from outsift.workers.neighbours.search import WIDE
+from outsift.workers.neighbours.tree import UNSORTED, Cells, Presorted, build
 from outsift.workers.prepare.sampling import spaced
 from outsift.workers.prepare.tiles import Tiles, draw_tiles, sampled_for_tiles
 
-_QUESTION_COST = 1.0  # of asking a block about one row, against that of moving one row
+_QUESTION_COST = 4  # of asking a block about one row, against that of moving one row
 
 
 @dataclass(frozen=True)
@@ -48,12 +51,17 @@ class InPlace:
         return Tiles.anywhere(self.size, len(self.model.encoder().weights))
 
     def cells(self, tile: int, dtype: str) -> Cells:
-        rows, columns = _picked(self.layout, self.model, self.blocks[tile], self.chosen)
-        pieces = zip(
-            columns, np.split(rows, np.cumsum([c.shape[1] for c in columns[:-1]])), strict=True
-        )
-        cells = build([(piece.T, some) for piece, some in pieces], self.model.encoder().weights)
-        return cells.widened(np.dtype(dtype))
+        model, reduced = self.model, self.blocks[tile]
+        weights, (places, cells) = model.encoder().weights, _picked(reduced, self.chosen)
+        known = UNSORTED
+        if len(weights) >= WIDE:  # Moving rows of many columns is most of the cost of a tree.
+            column = model.grid_columns()
+            _, (places, cells) = group(cells, len(column), [places, cells])
+            known = Presorted(cells, column, SLAB)
+        rows, columns = _points(self.layout, model, reduced, places)
+        ends = np.cumsum([piece.shape[1] for piece in columns[:-1]], dtype=int)
+        pieces = list(zip((piece.T for piece in columns), np.split(rows, ends), strict=True))
+        return build(pieces, weights, known).widened(np.dtype(dtype))
 
     def only(self, tile: int) -> "InPlace":
         return replace(self, blocks={tile: self.blocks[tile]} if tile in self.blocks else {})
@@ -102,7 +110,7 @@ def _plan(
     task: Task, model: Model, sample: Group, gaps: list[Group], rows: int, chunk_rows: int
 ) -> Result:
     """Join the gaps, and draw tiles from the sampled rows that are like the rim's."""
-    least = rim.least_marks(np.min([group.array("gaps") for group in gaps], axis=0))
+    least = rim.least_marks(np.min([some.array("gaps") for some in gaps], axis=0))
     columns, encoder = sample.array("columns"), model.encoder()
     some = columns[:, spaced(sampled_for_tiles(rows, chunk_rows), columns.shape[1])]
     points = encoder.encode(some.T, np.dtype(model.encoding.dtype)).points
@@ -115,18 +123,23 @@ def _plan(
 def _pick(
     task: Task, layout: Layout, model: Model, reduced: Reduced, chosen: Group, plan: ShufflePlan
 ) -> Result:
-    rows, columns = _picked(layout, model, reduced, chosen)
+    rows, columns = _points(layout, model, reduced, _picked(reduced, chosen)[0])
     send_to_tiles(task, plan, chosen / "tiles", rows, columns)
     return {"rows_in": reduced.block.size, "rows_out": len(rows)}
 
 
-def _picked(
-    layout: Layout, model: Model, reduced: Reduced, chosen: Group
+def _picked(reduced: Reduced, chosen: Group) -> tuple[np.ndarray, np.ndarray]:
+    """The places of a block's rows in the rim, and their cells."""
+    cells, marks = reduced.notes.load("cells", "marks").values()
+    places = rim.pick(chosen.array("least"), cells, marks)
+    return places, cells.take(places)
+
+
+def _points(
+    layout: Layout, model: Model, reduced: Reduced, places: np.ndarray
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The numbers of a block's rows in the rim, and their (d, n) points in pieces."""
-    places = rim.pick(chosen.array("least"), *reduced.notes.load("cells", "marks").values())
+    """The numbers of these rows of a block, and their (d, n) points in pieces."""
     columns = [np.zeros((len(model.encoder().weights), 0), model.encoding.dtype)]
     if len(places):
-        numbers = reduced.block.numbers().T.take(places, axis=1).T
-        columns = [points.T for _, (points, _) in model.encoding.slices(numbers)]
+        columns = [points.T for _, (points, _) in model.encoding.slices(reduced.block.take(places))]
     return reduced.block.rows(places).astype(layout.row_type), columns

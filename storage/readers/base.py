@@ -14,13 +14,20 @@ from outsift.storage.errors import InputError, reading
 from outsift.storage.readers import vectors
 from outsift.storage.readers.batches import Numbers, length, matrices, tables
 from outsift.storage.readers.columns import Column
-from outsift.storage.readers.convert import no_rows, numbers_of, to_arrow, without_unused_categories
+from outsift.storage.readers.convert import (
+    no_rows,
+    numbers_of,
+    numpy_type,
+    to_arrow,
+    without_unused_categories,
+)
 from outsift.storage.readers.spooled import rewording
 from outsift.storage.run.group import Group
 
 Counts = list[tuple[str, int]]  # Paths in reading order, each with a number of its rows.
 
 BAND = 32
+ROOM = 1.05  # An estimated number of rows is seldom exceeded by more than this factor.
 
 
 def search_rows(schema: pa.Schema) -> int:
@@ -39,7 +46,8 @@ class Piece(ABC):
     """Consecutive rows of one file. `batch_rows` bounds memory; `Part` sets the exact size."""
 
     path: str
-    rows: int  # An estimate for CSV.
+    rows: int
+    counted = True  # Whether that is exact.
     columnar = False  # Whether some columns can be read without the others.
 
     @abstractmethod
@@ -146,11 +154,29 @@ class Part:
             if counts is not None:
                 counts.append((piece.path, rows))
 
-        return matrices(self._read(read), batch_rows, self.estimated_rows)
+        expected = sum(piece.rows * (1 if piece.counted else ROOM) for piece in self.pieces)
+        return matrices(self._read(read), batch_rows, int(expected))
 
     def numbers_of(self, records: pa.Table) -> np.ndarray:
         """As (n, d) float64, what `numbers` gives for these rows from `take` or `records`."""
         return np.asfortranarray(self.pieces[0].numbers_of(records, self.columns), np.float64)
+
+    @property
+    def only_numbers(self) -> bool:
+        """Whether the records hold nothing but the scored columns, as plain numbers."""
+        plain = (pa.types.is_floating(f.type) or pa.types.is_integer(f.type) for f in self.schema)
+        return tuple(self.schema.names) == self.columns and all(plain)
+
+    def records_of(self, numbers: np.ndarray) -> pa.Table | None:
+        """If it has `only_numbers`: the records of these (n, d) rows, unless they are in doubt.
+
+        A gap may have been a null or a NaN, and a float rounds a vast integer.
+        """
+        if not (np.abs(numbers) < np.float64(2**53)).all():
+            return None
+        kinds = (numpy_type(field.type) for field in self.schema)
+        columns = [to_arrow(v.astype(kind)) for v, kind in zip(numbers.T, kinds, strict=True)]
+        return pa.Table.from_arrays(columns, schema=self.schema)
 
     def keys(self, names: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
         """Just these original columns. Every batch but the last has `batch_rows` rows."""

@@ -21,7 +21,7 @@ def length(numbers: Numbers) -> int:
 def matrices(decoded: Iterable[Numbers], size: int, expected: int) -> Iterator[np.ndarray]:
     """Fortran-order matrices of `size` rows, the last one shorter. Each value is copied once.
 
-    `expected` is about how many rows will come. It only decides how much is allocated at first.
+    No more than `expected` rows are likely to come. It only decides how much is allocated at first.
     """
     batch = _Matrix(size, expected)
     for numbers in decoded:
@@ -61,7 +61,11 @@ class _Matrix:
 
     def finish(self) -> np.ndarray:
         values, self._values = self._values, np.empty((0, 0))
-        return np.asfortranarray(values[: self.rows])
+        # Closing up the columns where they lie spares a second array.
+        (room, width), flat = values.shape, values.T.reshape(-1)
+        for j in range(1, width if self.rows < room else 0):
+            flat[j * self.rows : (j + 1) * self.rows] = flat[j * room : j * room + self.rows]
+        return flat[: width * self.rows].reshape(width, self.rows).T
 
     def _make_room(self, blocks: list[np.ndarray]) -> None:
         old, needed = self._values, self.rows + len(blocks[0])

@@ -34,6 +34,11 @@ def to_numpy(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return np.where(valid[rows].view(bool), values, np.float32("nan"))
 
 
+def numpy_type(kind: pa.DataType) -> str:
+    """Of an integer or a float."""
+    return _DTYPES[kind.id]
+
+
 def _seconds(ticks: np.ndarray, kind: pa.DataType) -> np.ndarray:
     if pa.types.is_date32(kind):
         return ticks * 86_400.0

@@ -26,6 +26,7 @@ _NAMED_SHARE = 1 / 3
 # How far a value lies outside its column is counted in the column's ranges. Past _MARGIN it clearly
 # does. Beside the worst value, or one _FAR out, others are named if they lie this share as far out.
 _MARGIN, _FAR, _IMPOSSIBLE_SHARE = 0.02, 2.0, 0.1
+_MOST_IMPOSSIBLE = 12  # values of a row that can still be like an ordinary one
 _PLACE = 0xFFF  # the low bits of a distance, which are given up to hold a witness's place
 
 
@@ -48,6 +49,9 @@ def blame(
     heard, moves = np.empty((width + 1, panels), np.int64), np.empty((MOST_NAMED, panels))
     for n in range(len(rows)):
         _place(rows[n], ends, precision, row, past, diagonal)
+        if _count_positive(past) > _MOST_IMPOSSIBLE:  # The rest is no guide, and dear to follow.
+            _name_farthest(past, named[n])
+            continue
         _measure(row, witnesses, witness_pulls, precision, pulls, distances)
         unnamed, least = 0, _least_named(past)
         for j in range(width):
@@ -97,6 +101,24 @@ def _place(
         diagonal[j] = precision[j, j] if len(precision) else 1.0
     for j in range(len(row)):
         past[j] = past[j] if clearly else 0.0
+
+
+@inline
+def _count_positive(values: np.ndarray) -> int:
+    count = 0
+    for value in values:
+        count += value > 0
+    return count
+
+
+@inline
+def _name_farthest(past: np.ndarray, named: np.ndarray) -> None:
+    least = _least_named(past)
+    for place in range(MOST_NAMED):
+        worst = 0
+        for j in range(len(past)):
+            worst = j if past[j] > past[worst] else worst
+        named[place], past[worst] = worst if past[worst] >= least else -1, 0.0
 
 
 @inline

@@ -37,7 +37,7 @@ def clear(
     enough = np.full(len(cleared), -1.0)
     # Dense rows succeed within a few windows, and in more columns it takes more. In many, the
     # search is the quicker way to look further.
-    windows = 2 * method.k // WIDTH + (2 * len(weights) ** 2 if len(weights) < WIDE else 8)
+    windows = 2 * method.k // WIDTH + (len(weights) ** 2 if len(weights) < WIDE else 8)
     tight, quick = 1 - 4 * margin(cells.columns), weights.astype(cells.columns.dtype)
     for start in range(0, len(leaves) if len(cleared) else 0, _CELLS_AT_ONCE):
         some = leaves[start : start + _CELLS_AT_ONCE]

@@ -1,9 +1,9 @@
 """The cover: proofs, made from the sample alone, that clear a row where it lies.
 
-Each cell of a grid has *witnesses*: the sampled rows nearest to its centre. A row falls into one
-cell, and is cleared if it lies in the method's shelter for that cell and
+Each cell of a grid has *witnesses*: sampled rows in it, or beside it if it has too few. A row falls
+into one cell, and is cleared if it lies in the method's shelter for that cell and
 
-1. it is so near the centre that, by the triangle inequality, its first witnesses will do; or
+1. it is so near the centre that its first witnesses will do, wherever they lie around that; or
 2. its measured distances to the witnesses give a `near` within the clearing radius.
 
 The cover works in float32, with margins for rounding. What it notes of each row, the cell and a
@@ -17,13 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from outsift.workers.filters.grid import Grid, draw_grid
-from outsift.workers.filters.locating import FARTHEST, KEPT, locate
+from outsift.workers.filters.locating import FARTHEST, KEPT, consult, place
 from outsift.workers.filters.shelters import shelter_in_parts
-from outsift.workers.kernels.simd import (
-    TINY,
-    WIDTH,
-)
+from outsift.workers.kernels.simd import TINY, WIDTH
+from outsift.workers.kernels.sort import group
 from outsift.workers.methods.base import Method
+from outsift.workers.neighbours.search import WIDE
 from outsift.workers.prepare.encoder import Encoder
 from outsift.workers.prepare.sampling import spaced
 
@@ -32,7 +31,7 @@ _ROWS_PER_CELL = 16  # sampled rows, at least
 _WITNESS_VALUES = 3 * 2**20  # of all cells; more would not stay in the processor's cache
 # In more columns than this, a cell is never small, and more cells than these clear no more rows.
 _BLURRED_WIDTH, _BLURRED_CELLS = 32, 256
-_NEAREST_VALUES = 2**20  # of room for rows' distances to their witnesses
+_NEAREST_VALUES, _POSITION_VALUES = 2**21, 2**19  # of the rows that are located together
 
 
 class Frame(NamedTuple):
@@ -54,9 +53,6 @@ class Frame(NamedTuple):
     def narrow(self, points: np.ndarray) -> np.ndarray:
         return np.clip(self.of(points), -FARTHEST, FARTHEST).astype(np.float32)
 
-    def points(self, coordinates: np.ndarray) -> np.ndarray:
-        return coordinates / self.factor + self.origin
-
 
 class Cover(NamedTuple):
     origin: np.ndarray  # (d,) of the frame
@@ -66,8 +62,9 @@ class Cover(NamedTuple):
     border: np.ndarray  # (c,)
     centres: np.ndarray  # (c, d)
     promoted: np.ndarray  # (c,) int32; a row with a higher mark is searched for its exact score
+    sheltered: np.ndarray  # (c,) uint16; a row with a lower mark lies in the shelter and the extent
+    vouched: np.ndarray  # (c,) uint16; a row with a lower mark has its witnesses within the radius
     # All that follow are float32, and distances are squared. A negative limit admits no row.
-    sure: np.ndarray  # (c,) from the centre; a row within it is cleared at once
     extent: np.ndarray  # (c,) from the centre; no row beyond it is cleared
     radius: np.ndarray  # (c,) from a row to its witnesses
     anchors: np.ndarray  # (c * b, d) of the shelter
@@ -79,16 +76,29 @@ class Cover(NamedTuple):
     def locate(self, points: np.ndarray, method: Method) -> tuple[np.ndarray, np.ndarray]:
         """Each of the (n, d) points' uint16 cell and mark."""
         cells, marks = np.empty((2, len(points)), np.uint16)
-        step = min(len(points), _NEAREST_VALUES // method.k) + 1
-        places, nearest = np.empty(step, np.int64), np.empty((step, method.k), np.float32)
-        for start in range(0, len(points), step):
-            some = slice(start, start + step)
-            columns = np.require(points[some].T, None, ["C", "W"])
-            count = locate(self, columns, cells[some], marks[some], places, nearest)
-            close = places[:count] + start
-            near = method.near(np.sqrt(nearest[:count], dtype=float) / self.gain) * self.gain
-            marks[close[np.square(near) <= self.radius[cells[close]]]] &= ~KEPT
+        step = min(_NEAREST_VALUES // method.k, _POSITION_VALUES // len(self.origin)) + 1
+        for some in (slice(start, start + step) for start in range(0, len(points), step)):
+            self._locate(
+                np.require(points[some].T, None, ["C", "W"]), method, cells[some], marks[some]
+            )
         return cells, marks
+
+    def _locate(
+        self, columns: np.ndarray, method: Method, cells: np.ndarray, marks: np.ndarray
+    ) -> None:
+        positions, doubtful = np.empty(columns.T.shape, np.float32), np.empty(len(cells), np.uint32)
+        count = place(self, columns, cells, marks, doubtful, positions)
+        if not len(self.witnesses):
+            marks |= KEPT
+            return
+        # Cell by cell, each set of witnesses is fetched from memory only once.
+        doubts = [doubtful[:count], positions[:count], own := cells.take(doubtful[:count])]
+        _, (doubtful, positions, own) = group(own, len(self.centres), doubts)
+        proved, close, nearest = consult(self, positions, own, method.k)
+        proved[close] = np.square(method.near(nearest) * self.gain) <= self.radius.take(
+            own.take(close)
+        )
+        marks[doubtful[~proved]] |= KEPT
 
     def promotes(self, cells: np.ndarray, marks: np.ndarray) -> np.ndarray:
         return (marks & ~KEPT) > self.promoted[cells]
@@ -98,25 +108,48 @@ class Cover(NamedTuple):
         distances = mark_distances()[:KEPT]
         last = np.searchsorted(distances, reach, "right") - 1
         limit = np.where(last < 0, -1, np.square(distances[last])).astype(np.float32)
-        sure, extent = np.minimum(self.sure, limit), np.minimum(self.extent, limit)
-        return self._replace(promoted=last.astype(np.int32), sure=sure, extent=extent)
+        return self._replace(
+            promoted=last.astype(np.int32),
+            sheltered=np.minimum(self.sheltered, _marks_within(limit)),
+            extent=np.minimum(self.extent, limit),
+        )
 
     def proving_nothing(self) -> "Cover":
-        never = np.full_like(self.sure, -1)
-        return self._replace(sure=never, extent=never, witnesses=self.witnesses[:0])
+        """Without witnesses every row is kept, so none has to be tested."""
+        anywhere, nowhere = np.full_like(self.vouched, KEPT), np.full_like(self.extent, -1)
+        return self._replace(
+            sheltered=anywhere, vouched=anywhere, extent=nowhere, witnesses=self.witnesses[:0]
+        )
 
 
-def witness_count(k: int) -> int:
-    return (2 * k // WIDTH + 1) * WIDTH
+def witness_count(k: int, width: int) -> int:
+    """In many columns a row has more sides on which its neighbours can lie."""
+    return (2 * k // WIDTH + 1 + (width >= WIDE)) * WIDTH
 
 
 def grid_for(frame: Frame, points: np.ndarray, k: int) -> Grid:
     """As many cells as the sampled points, and the room for witnesses, allow."""
-    affordable = _WITNESS_VALUES // (witness_count(k) * points.shape[1])
+    affordable = _WITNESS_VALUES // (witness_count(k, points.shape[1]) * points.shape[1])
     if points.shape[1] > _BLURRED_WIDTH:
         affordable = min(affordable, _BLURRED_CELLS)
     depth = max(min(len(points) // _ROWS_PER_CELL, affordable), 1).bit_length() - 1
     return draw_grid(frame.narrow(points[spaced(max(8 << depth, 2**14), len(points))]), depth)
+
+
+def choose_witnesses(frame: Frame, grid: Grid, points: np.ndarray, count: int) -> np.ndarray:
+    """For each cell, `count` of the (m, d) points as (c, count, d), those near its centre first.
+
+    They are spread over the cell, since the rows that are hard to prove lie at its edges.
+    """
+    positions, count = frame.narrow(points), min(count, len(points))
+    starts, (order,) = group(grid.cells(positions), len(grid.centres), [np.arange(len(points))])
+    # In cell order, the cells before and after a small one are its neighbours.
+    spans = np.maximum(np.diff(starts), count)
+    first = np.clip((starts[:-1] + starts[1:] - spans) // 2, 0, len(points) - spans)
+    chosen = order[first[:, None] + np.arange(count) * spans[:, None] // count]
+    offsets = np.ascontiguousarray(positions).take(chosen, axis=0) - grid.centres[:, None]
+    nearest = np.argsort(np.einsum("cwd,cwd->cw", offsets, offsets), axis=1, kind="stable")
+    return np.ascontiguousarray(points).take(np.take_along_axis(chosen, nearest, 1), axis=0)
 
 
 def build(frame: Frame, grid: Grid, witnesses: np.ndarray, method: Method, level: float) -> Cover:
@@ -124,12 +157,14 @@ def build(frame: Frame, grid: Grid, witnesses: np.ndarray, method: Method, level
 
     `witnesses` are (c, w, d) points, nearest first.
     """
-    gain, centres = float(frame.gain), grid.centres.astype(np.float64)
-    columns = np.ascontiguousarray(frame.narrow(witnesses).transpose(0, 2, 1))
-    distances = np.sqrt(np.square(columns - grid.centres[:, :, None]).sum(axis=1, dtype=float))
+    gain, columns = float(frame.gain), np.ascontiguousarray(frame.narrow(witnesses).mT)
+    first = columns[:, :, : method.k + 1].astype(np.float64)
+    middles = first.mean(axis=2).astype(np.float32)
+    centres = middles.astype(np.float64)
+    distances = np.sort(_lengths(first.mT - centres[:, None]), axis=1)
     shelter = shelter_in_parts(method, centres / gain, grid.spreads / gain, level)
     anchors, low, high = (part * gain for part in (shelter.anchors, shelter.low, shelter.high))
-    extent = np.minimum(np.maximum(distances[:, -1], 2.5 * grid.spreads), FARTHEST / 4)
+    extent = np.minimum(np.maximum(2 * distances[:, -1], 3 * grid.spreads), FARTHEST / 4)
     # Rounding moves a row, or a witness, by less than this.
     error = 4 * _EPSILON * (np.linalg.norm(centres, axis=1) + extent)
     tight = 1 - _EPSILON * (centres.shape[1] + 16)
@@ -137,19 +172,19 @@ def build(frame: Frame, grid: Grid, witnesses: np.ndarray, method: Method, level
     reach = shelter.reach * gain * tight - error[:, None] - _EPSILON * _lengths(anchors)
     low, high = (np.clip(edge, -FARTHEST / 2, FARTHEST / 2) for edge in (low, high))
     low, high = low + 4 * _EPSILON * np.abs(low), high - 4 * _EPSILON * np.abs(high)
-    # The first witness is left out, since it can be the row itself.
-    near = method.near(distances[:, 1 : method.k + 1] / gain) * gain
-    room = [
+    rooms = [
         extent,
-        radius - near / tight,
         (reach - _lengths(anchors - centres[:, None])).min(axis=1, initial=np.inf),
         np.minimum(centres - low, high - centres).min(axis=1),
     ]
+    room = np.min(rooms, axis=0)
     return Cover(
         *frame,
-        *grid[:3],
+        *grid[:2],
+        centres=middles,
         promoted=np.full(len(centres), KEPT, np.int32),
-        sure=_squared(np.min(room, axis=0) * tight),
+        sheltered=_marks_within(_squared(room * tight)),
+        vouched=_marks_within(_squared(_vouched(method, distances, radius, gain, tight))),
         extent=np.where(radius > 0, np.square(extent), -1).astype(np.float32),
         radius=_squared(radius),
         anchors=np.ascontiguousarray(anchors.reshape(-1, centres.shape[1]), np.float32),
@@ -160,11 +195,31 @@ def build(frame: Frame, grid: Grid, witnesses: np.ndarray, method: Method, level
     )
 
 
+def _vouched(
+    method: Method, distances: np.ndarray, radius: np.ndarray, gain: float, tight: float
+) -> np.ndarray:
+    """How far from each centre a row's `near` is within the radius, by k + 1 witnesses alone.
+
+    The centre is their mean, and `distances` are theirs from it. One of them can be the row itself.
+    """
+    by_triangles = radius - method.near(distances[:, 1:] / gain) * gain / tight
+    # The mean square of a row's distances to them is its own from the centre plus theirs. In many
+    # columns that is a far better bound.
+    squares = np.square(np.clip(radius, 0, FARTHEST)) * (1 - 1 / distances.shape[1])
+    by_squares = np.sqrt(np.maximum(squares - np.square(distances).mean(axis=1) / tight, 0))
+    return np.maximum(by_triangles, by_squares * method.averages) * tight
+
+
 @functools.cache
 def mark_distances() -> np.ndarray:
     """For each mark, the most that the row's distance from its cell's centre can be."""
     finite = np.minimum(np.arange(2**16, dtype=np.uint32) & 0x7FFF, 0x7F7F)
     return np.sqrt((finite << 16).view(np.float32).astype(np.float64))
+
+
+def _marks_within(squared: np.ndarray) -> np.ndarray:
+    """How many of the marks stand for distances within each of these float32 limits."""
+    return np.where(squared < 0, 0, (squared.view(np.uint32) >> 16) + 1).astype(np.uint16)
 
 
 def _lengths(vectors: np.ndarray) -> np.ndarray:

@@ -20,6 +20,12 @@ class Grid(NamedTuple):
     centres: np.ndarray  # (cells, d) float32, the mean of each cell's sampled rows
     spreads: np.ndarray  # (cells,) their root mean square distance from it
 
+    def cells(self, positions: np.ndarray) -> np.ndarray:
+        """Of (n, d) float32 positions."""
+        nodes = np.empty(len(positions), np.uint32)
+        _cells(self.column, self.border, np.ascontiguousarray(positions), nodes)
+        return nodes
+
 
 def draw_grid(positions: np.ndarray, depth: int) -> Grid:
     """2 ** depth cells for (n, d) float32 positions. A node is cut at its widest column's mean."""
@@ -68,6 +74,11 @@ def _draw(
                 node = nodes[i]
                 nodes[i] = 2 * node + (positions[i, column[node]] > border[node])
         first *= 2
+
+
+@kernel
+def _cells(column: np.ndarray, border: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+    descend(column, border, positions, len(out), out)
 
 
 @inline

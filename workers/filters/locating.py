@@ -1,16 +1,18 @@
-"""The kernel that takes rows through a `Cover`. It runs on every row of the table."""
+"""The kernels that take rows through a `Cover`. `place` runs on every row of the table."""
 
 from typing import Any
 
 import numpy as np
 
 from outsift.workers.filters.grid import descend
-from outsift.workers.kernels.jit import inline, kernel
+from outsift.workers.kernels.jit import inline, kernel, unordered
 from outsift.workers.kernels.simd import (
     WIDTH,
+    aligned,
     at_most,
     count_lanes,
     measure_plainly,
+    take_least,
 )
 
 # A mark is the upper half of the float32 squared distance, rounded up. Its sign bit says that
@@ -18,80 +20,100 @@ from outsift.workers.kernels.simd import (
 KEPT = np.uint16(0x8000)
 FARTHEST = 1e17  # positions are clipped here, so that their squares stay finite
 _RUN = 256  # rows that descend together
-_WAITING = 64  # close cases whose nearest witnesses are picked together
 
 
 @kernel
-def locate(
+def place(
     cover: Any,
     columns: np.ndarray,  # (d, n) points
     cells: np.ndarray,  # (n,) out
     marks: np.ndarray,  # (n,) out
-    places: np.ndarray,  # (n,) out
-    nearest: np.ndarray,  # (n, k) out
+    doubtful: np.ndarray,  # (n,) out: places
+    positions: np.ndarray,  # (n, d) out: theirs, in the cover's frame
 ) -> int:
-    """Clear what is plain. Count and list the close cases, with their nearest witnesses."""
-    (width, count), k, close = columns.shape, nearest.shape[1], 0
-    measured = np.empty(cover.witnesses.shape[1], np.float32)
-    waiting = np.zeros((len(measured), _WAITING), np.float32)
-    best = np.empty((k + 1, _WAITING), np.float32)
+    """Give each row its cell and mark, and keep it unless it is sheltered.
+
+    Count and list the sheltered rows whose witnesses have to be measured. Which way a row goes
+    cannot be foreseen, so here and below, lists are made by counting rather than branching.
+    """
+    (width, count), doubts = columns.shape, 0
+    nodes, values = np.empty(_RUN, np.uint32), np.empty(_RUN, np.float32)
+    bits, unsure = values.view(np.uint32), np.empty(_RUN, np.uint32)
     run = np.empty((_RUN, width), np.float32)
-    nodes, doubtful = np.empty(_RUN, np.uint32), np.empty(_RUN, np.uint32)
-    squares = np.empty(_RUN, np.float32)
-    bits, centres, sure = squares.view(np.uint32), cover.centres, cover.sure
     for start in range(0, count, _RUN):
-        size = min(_RUN, count - start)
+        size, listed = min(_RUN, count - start), 0
         for j in range(width):
             origin, factor = cover.origin[j], cover.factor[j]
-            for i in range(size):
+            for i in range(size):  # Apart from the next, this loop is vectorised.
                 value = (columns[j, np.uint64(start + i)] - origin) * factor
-                run[i, j] = min(max(value, -FARTHEST), FARTHEST)
+                values[i] = min(max(value, -FARTHEST), FARTHEST)
+            for i in range(size):
+                run[i, j] = values[i]
         descend(cover.column, cover.border, run, size, nodes)
-        doubts = 0
         for i in range(size):
-            cell = nodes[i]
-            total = _squared_between(run, i, centres, cell)
-            squares[i], doubtful[np.uint64(doubts)] = total, i
-            doubts += total > sure[cell]
+            values[i] = _squared_between(run, i, cover.centres, nodes[i])
         for i in range(size):
-            at = np.uint64(start + i)
-            cells[at], marks[at] = nodes[i], (bits[i] + np.uint32(0xFFFF)) >> np.uint32(16)
-        for n in range(doubts):
-            i = doubtful[n]
-            cell, within = np.int64(nodes[i]), -1
-            if squares[i] <= cover.extent[cell] and _sheltered(cover, run, i, cell):
-                within = _count_witnesses(cover, run, i, cell, k, measured)
-            if within <= k:
-                marks[np.uint64(start + i)] |= KEPT
-            if 0 < within <= k:  # `near` is no less than the nearest distance.
-                for w in range(len(measured)):
-                    waiting[w, np.uint64(close % _WAITING)] = measured[w]
-                places[close] = start + i
-                close += 1
-                if close % _WAITING == 0:
-                    _take_nearest(waiting, best, _WAITING, nearest[close - _WAITING :])
-    left = close % _WAITING
-    if left:
-        _take_nearest(waiting, best, left, nearest[close - left :])
-    return close
+            cell, mark = nodes[i], (bits[i] + np.uint32(0xFFFF)) >> np.uint32(16)
+            cells[np.uint64(start + i)], marks[np.uint64(start + i)] = cell, mark
+            unsure[np.uint64(listed)] = i
+            listed += mark >= min(cover.sheltered[cell], cover.vouched[cell])
+        for n in range(listed):
+            i, at = unsure[n], np.uint64(start + unsure[n])
+            cell, mark = np.int64(nodes[i]), marks[at]
+            inside = mark < cover.sheltered[cell] or _sheltered(cover, run, i, cell, values[i])
+            marks[at], doubtful[np.uint64(doubts)] = mark | KEPT * (not inside), at
+            for j in range(width):
+                positions[np.uint64(doubts), j] = run[i, j]
+            doubts += inside & (mark >= cover.vouched[cell])
+    return doubts
 
 
-@inline
-def _sheltered(cover: Any, run: np.ndarray, i: int, cell: int) -> bool:
-    """Of row i of the (n, d) run."""
-    width, balls, inside = run.shape[1], cover.reach.shape[1], True
-    for j in range(width):
-        inside &= (cover.low[j] <= run[i, j]) & (run[i, j] <= cover.high[j])
-    for ball in range(balls):
-        inside &= (
-            _squared_between(run, i, cover.anchors, cell * balls + ball) <= cover.reach[cell, ball]
-        )
-    return inside
+def consult(cover: Any, positions: np.ndarray, cells: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
+    """Measure the witnesses of (m, d) positions in these cells.
+
+    Returns which have more than k within the radius, the places of the close cases, and the
+    (places, k) distances from those to their nearest witnesses.
+    """
+    plain, close = np.empty(len(cells), bool), np.empty(len(cells), np.uint32)
+    nearest, count = np.empty((len(cells), k)), cover.witnesses.shape[1]
+    scratch = (aligned((WIDTH, count)), aligned((count, WIDTH)), aligned((k + 1, WIDTH)))
+    found = _consult(cover, positions, cells, plain, close, nearest, *scratch)
+    return plain, close[:found], nearest[:found]
+
+
+@kernel
+def _consult(
+    cover: Any,
+    positions: np.ndarray,
+    cells: np.ndarray,
+    plain: np.ndarray,
+    close: np.ndarray,
+    nearest: np.ndarray,
+    measured: np.ndarray,
+    turned: np.ndarray,
+    best: np.ndarray,
+) -> int:
+    (_, k), count, unit, done, waiting = nearest.shape, len(turned), 1 / cover.gain[()], 0, 0
+    for i, cell in enumerate(cells):
+        first, radius, within = cell * positions.shape[1], cover.radius[cell], 0
+        for at in range(0, count, WIDTH):
+            to = waiting * count + at
+            measure_plainly(cover.witnesses, first, at, positions, i, measured, to)
+            within += count_lanes(at_most(measured, to, radius))
+            if within > k + (count - at == WIDTH) * count:  # Never at the end, to spare a guess.
+                break
+        plain[i], close[np.uint64(done + waiting)] = within > k, i
+        waiting += (within > 0) & (within <= k)  # `near` is no less than the nearest distance.
+        if waiting == WIDTH:
+            _take_nearest(measured, turned, best, unit, nearest[done : done + waiting])
+            done, waiting = done + waiting, 0
+    _take_nearest(measured, turned, best, unit, nearest[done : done + waiting])
+    return done + waiting
 
 
 @inline
 def _squared_between(rows: np.ndarray, i: int, others: np.ndarray, n: int) -> np.floating:
-    """In many columns, four sums side by side do not wait for each other."""
+    """The same on any processor. Four sums side by side do not wait for each other."""
     width = rows.shape[1]
     a = b = c = d = np.float32(0)
     for j in range(0, width - 3, 4):
@@ -104,33 +126,35 @@ def _squared_between(rows: np.ndarray, i: int, others: np.ndarray, n: int) -> np
     return (a + b) + (c + d)
 
 
+@unordered
+def _sheltered(cover: Any, positions: np.ndarray, i: int, cell: int, squared: float) -> bool:
+    """Whether row i, `squared` from its cell's centre, is in the extent, the box and the balls."""
+    width, balls = positions.shape[1], cover.reach.shape[1]
+    outside = np.int32(squared > cover.extent[np.uint64(cell)])
+    for j in range(width):
+        outside |= (positions[i, j] < cover.low[j]) | (positions[i, j] > cover.high[j])
+    for ball in range(balls):
+        anchor, total = np.uint64(cell * balls + ball), np.float32(0)
+        for j in range(width):
+            total += np.square(positions[i, j] - cover.anchors[anchor, j])
+        outside |= total > cover.reach[np.uint64(cell), ball]
+    return not outside
+
+
 @inline
-def _count_witnesses(
-    cover: Any, run: np.ndarray, i: int, cell: int, k: int, measured: np.ndarray
-) -> int:
-    """Measure the cell's witnesses until more than k are found within the clearing radius."""
-    within, at = 0, 0
-    while within <= k and at < len(measured):
-        measure_plainly(cover.witnesses, cell * run.shape[1], at, run, i, measured)
-        within += count_lanes(at_most(measured, at, cover.radius[cell]))
-        at += WIDTH
-    return within
-
-
-@kernel
-def _take_nearest(waiting: np.ndarray, best: np.ndarray, count: int, out: np.ndarray) -> None:
-    """Put the k least of each of the first `count` columns of `waiting` in the rows of `out`.
-
-    Each value sinks through the sorted `best` without a branch, for all the columns at once.
-    """
-    best[:] = np.inf
-    for w in range(len(waiting)):
-        for rank in range(min(w + 1, len(best))):
-            for i in range(_WAITING):
-                kept, value = best[rank, i], waiting[w, i]
-                best[rank, i] = value if value < kept else kept
-                waiting[w, i] = kept if value < kept else value
-    for i in range(count):
+def _take_nearest(
+    measured: np.ndarray,  # (WIDTH, w) squared
+    turned: np.ndarray,  # (w, WIDTH) scratch
+    best: np.ndarray,  # (k + 1, WIDTH) scratch
+    unit: float,
+    out: np.ndarray,  # (n, k) the least distances of the first n rows, in this unit
+) -> None:
+    for i in range(len(out)):
+        for w in range(len(turned)):
+            turned[w, i] = measured[i, w]
+    for rank in range(len(best)):
+        take_least(turned, best, rank)
+    for i in range(len(out)):
         itself = np.uint64(best[0, i] == 0)  # A first zero can be the row itself.
         for rank in range(out.shape[1]):
-            out[i, rank] = best[np.uint64(rank) + itself, i]
+            out[i, rank] = np.sqrt(np.float64(best[np.uint64(rank) + itself, i])) * unit

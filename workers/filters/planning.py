@@ -116,7 +116,7 @@ def cover_for(
     probes: np.ndarray,
     chosen: Levels,
 ) -> tuple[Cover, Estimates, bool]:
-    """From each cell's (c, w, d) nearest sampled points, and the points of the probes.
+    """From the cells' (c, w, d) witnesses, and the points of the probes.
 
     Also whether the cover clears enough rows for those to be left out of the tiles.
     """
@@ -151,4 +151,4 @@ def may_prove(filter: str | None, shape: tuple[int, ...], total: int, k: int) ->
     """
     sampled, width = shape
     needed = total > 2 * sampled or width >= WIDE
-    return filter == "adaptive" and needed and sampled >= cover.witness_count(k)
+    return filter == "adaptive" and needed and sampled >= cover.witness_count(k, width)

@@ -4,19 +4,18 @@ They work in the array's own precision, so callers leave a `margin` for rounding
 checks bounds. A mask has bit i set for lane i.
 """
 
+import copy
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
 WIDTH = 64  # rows measured at once
 PACKET = 16  # queries tested against a box at once
-GROUP = 6  # queries multiplied at once
-# Rows whose float32 sums for a group fit in the processor's vector registers.
-_IN_REGISTERS = WIDTH if binding.get_host_cpu_features().get("avx512f") else 16
 # Squares below this may have underflowed in float32, so they prove nothing.
 TINY = 1e-30
 # Kernels call an intrinsic without its first argument, which type checkers cannot follow.
@@ -28,18 +27,35 @@ def margin(columns: np.ndarray) -> float:
     return float(np.finfo(columns.dtype).eps) * (len(columns) + 16)
 
 
-class _Lanes:
+def aligned(shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
+    """Zeros of four bytes each that start on a cache line, so that no vector load spans two."""
+    size = math.prod(shape)
+    room: np.ndarray = np.zeros(size + 16, dtype)
+    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
+
+
+class Lanes:
     """Emits vector instructions over an intrinsic's array arguments."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any, args: Any, lanes: int) -> None:
-        self.builder = builder
-        self.args = [
-            context.make_array(kind)(context, builder, value)
-            if isinstance(kind, types.Array)
-            else value
-            for kind, value in zip(signature.args, args, strict=True)
-        ]
-        self.vector = ir.VectorType(context.get_data_type(signature.args[0].dtype), lanes)
+    def __init__(
+        self, context: Any, builder: Any, signature: Any, args: Any, lanes: int, dtype: Any = None
+    ) -> None:
+        """The lanes have the first argument's type, unless a `dtype` is given."""
+
+        def opened(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.Tuple):
+                return list(map(opened, kind.types, cgutils.unpack_tuple(builder, value)))
+            is_array = isinstance(kind, types.Array)
+            return context.make_array(kind)(context, builder, value) if is_array else value
+
+        self.builder, self.args = builder, list(map(opened, signature.args, args))
+        self.vector = ir.VectorType(context.get_data_type(dtype or signature.args[0].dtype), lanes)
+
+    def of(self, element: Any) -> "Lanes":
+        """As many lanes of another type."""
+        other = copy.copy(self)
+        other.vector = ir.VectorType(element, self.vector.count)
+        return other
 
     def address(self, array: Any, row: Any = None, at: Any = None) -> Any:
         offset = ir.IntType(64)(0) if at is None else at
@@ -67,6 +83,9 @@ class _Lanes:
 
     def larger(self, a: Any, b: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(">", a, b), a, b)
+
+    def smaller(self, a: Any, b: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered("<", a, b), a, b)
 
     def sum_of_squares(self, count: Any, term: Callable[[Any], Any]) -> Any:
         builder, fused = self.builder, ["contract"]
@@ -96,7 +115,7 @@ def measure(
     """Put the squared distances from `points[q]` to WIDTH rows of `columns` into `out[at:]`."""
 
     def emit(*call: Any) -> None:
-        v = _Lanes(*call, lanes=WIDTH)  # type: ignore[misc]
+        v = Lanes(*call, lanes=WIDTH)  # type: ignore[misc]
         columns, start, points, q, weights, out, at = v.args
 
         def gap(j: Any) -> Any:
@@ -108,22 +127,25 @@ def measure(
 
 
 @intrinsic
-def measure_plainly(_: Any, table: Any, first: Any, at: Any, points: Any, q: Any, out: Any) -> Any:
-    """Put the squared distances from `points[q]` to WIDTH rows into `out[at:]`, with no weights.
+def measure_plainly(
+    _: Any, table: Any, first: Any, at: Any, points: Any, q: Any, out: Any, to: Any
+) -> Any:
+    """Put the squared distances from `points[q]` to WIDTH rows into `out.flat[to:]`, unweighted.
 
     The rows' d columns are `table[first : first + d, at : at + WIDTH]`.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        v = _Lanes(context, builder, signature, args, WIDTH)
-        table, first, at, points, q, out = v.args
+        v = Lanes(context, builder, signature, args, WIDTH)
+        table, first, at, points, q, out, to = v.args
 
         def gap(j: Any) -> Any:
             return builder.fsub(v.load(table, builder.add(first, j), at), v.repeat(points, q, j))
 
-        v.store(v.sum_of_squares(builder.extract_value(points.shape, 1), gap), out, None, at)
+        v.store(v.sum_of_squares(builder.extract_value(points.shape, 1), gap), out, None, to)
 
-    return types.void(table, types.int64, types.int64, points, types.int64, out), emit
+    word = types.int64
+    return types.void(table, word, word, points, word, out, word), emit
 
 
 @intrinsic
@@ -131,7 +153,7 @@ def at_most(_: Any, values: Any, start: Any, limit: Any) -> Any:
     """The mask of the WIDTH values from `start` that do not exceed `limit`."""
 
     def emit(*call: Any) -> Any:
-        v = _Lanes(*call, lanes=WIDTH)  # type: ignore[misc]
+        v = Lanes(*call, lanes=WIDTH)  # type: ignore[misc]
         values, start, limit = v.args
         return v.mask(v.load(values, None, start), v.splat(limit))
 
@@ -139,32 +161,20 @@ def at_most(_: Any, values: Any, start: Any, limit: Any) -> Any:
 
 
 @intrinsic
-def subtract_products(
-    _: Any, start: Any, rows: Any, panel: Any, queries: Any, q: Any, out: Any
-) -> Any:
-    """`out[n * WIDTH + i] = start[panel, i] - queries[q + n] · x_i`.
-
-    That is for GROUP queries and WIDTH rows x. The rows' d columns are `rows[panel * d :][:d]`.
-    """
+def take_least(_: Any, values: Any, out: Any, rank: Any) -> Any:
+    """Move the least of each column of the (n, WIDTH) `values` to `out[rank]`, leaving inf."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        v, word = _Lanes(context, builder, signature, args, _IN_REGISTERS), ir.IntType(64)
-        start, rows, panel, queries, q, out = v.args
-        width, fused = builder.extract_value(queries.shape, 1), ["contract"]
-        for at in map(word, range(0, WIDTH, _IN_REGISTERS)):
-            sums = [
-                cgutils.alloca_once_value(builder, v.load(start, panel, at)) for _ in range(GROUP)
-            ]
-            with cgutils.for_range(builder, width) as loop:
-                values = v.load(rows, builder.add(builder.mul(panel, width), loop.index), at)
-                for n, total in enumerate(sums):
-                    factor = v.repeat(queries, builder.add(q, word(n)), loop.index)
-                    product = builder.fmul(values, factor, flags=fused)
-                    builder.store(builder.fsub(builder.load(total), product, flags=fused), total)
-            for n, total in enumerate(sums):
-                v.store(builder.load(total), out, None, builder.add(word(n * WIDTH), at))
+        v = Lanes(context, builder, signature, args, WIDTH)
+        values, out, rank = v.args
+        least = cgutils.alloca_once_value(builder, v.vector([float("inf")] * WIDTH))
+        with cgutils.for_range(builder, builder.extract_value(values.shape, 0)) as loop:
+            row, held = v.load(values, loop.index), builder.load(least)
+            builder.store(v.smaller(row, held), least)
+            v.store(v.larger(held, row), values, loop.index)
+        v.store(builder.load(least), out, rank)
 
-    return types.void(start, rows, types.int64, queries, types.int64, out), emit
+    return types.void(values, out, types.int64), emit
 
 
 @intrinsic
@@ -172,7 +182,7 @@ def reaching(_: Any, packet: Any, limits: Any, low: Any, high: Any, box: Any, we
     """The mask of the (d, PACKET) queries whose squared distance to a box is within their limit."""
 
     def emit(*call: Any) -> Any:
-        v = _Lanes(*call, lanes=PACKET)  # type: ignore[misc]
+        v = Lanes(*call, lanes=PACKET)  # type: ignore[misc]
         packet, limits, low, high, box, weights = v.args
 
         def gap(j: Any) -> Any:
@@ -191,7 +201,7 @@ def extremes(_: Any, values: Any, start: Any, count: Any) -> Any:
     """The least and greatest of the `count` values from `start`; `count` is 1 to WIDTH."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        v = _Lanes(context, builder, signature, args, WIDTH)
+        v = Lanes(context, builder, signature, args, WIDTH)
         values, start, count = v.args
         lanes = v.vector([float(lane) for lane in range(WIDTH)])
         used = builder.fcmp_ordered("<", lanes, v.splat(builder.sitofp(count, v.vector.element)))

@@ -1,4 +1,4 @@
-"""A stable counting sort of records by a small key."""
+"""Moving records: a stable counting sort by a small key, and taking some from columns."""
 
 import numpy as np
 
@@ -18,9 +18,26 @@ def group(keys: np.ndarray, size: int, arrays: list[np.ndarray]) -> tuple[np.nda
     return starts, grouped
 
 
+def gather(bands: list[np.ndarray], places: np.ndarray) -> np.ndarray:
+    """The (d, m) values at these places in bands of (columns, n) floats."""
+    out, left = np.empty((sum(map(len, bands)), len(places)), np.result_type(*bands)), 0
+    for band in bands:
+        plain = np.require(band, out.dtype, ["C", "W"])
+        _gather(plain, places.astype(np.uint32, copy=False), out[left : left + len(band)])
+        left += len(band)
+    return out
+
+
 def _words(array: np.ndarray) -> np.ndarray:
     """A 2-D view in a type of the same size or less, so that few variants need compiling."""
     return array.reshape(len(array), -1).view(np.uint8 if array.itemsize < 4 else np.uint32)
+
+
+@kernel
+def _gather(columns: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    for j in range(len(columns)):
+        for i in range(len(places)):
+            out[j, i] = columns[j, places[i]]
 
 
 @kernel
@@ -39,7 +56,7 @@ def _place(keys: np.ndarray, starts: np.ndarray, places: np.ndarray) -> None:
 @kernel
 def _scatter(source: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     width = source.shape[1]
-    if width > 8:
+    if width >= 8:
         for i in range(len(places)):
             for j in range(width):
                 out[places[i], j] = source[i, j]

@@ -150,6 +150,11 @@ class Method:
         """
         return distances.mean(axis=1)
 
+    @property
+    def averages(self) -> bool:
+        """Whether `near` never exceeds the plain mean of the distances, which eases proofs."""
+        return True
+
     def far(self, points: np.ndarray) -> np.ndarray:
         """(n,) or (n, f): whatever the scores need to know of each row's position."""
         return np.zeros(len(points))

@@ -30,6 +30,22 @@ def closest(columns: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.nd
     return best, labels
 
 
+def weighted_sums(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of each of the (n, k) rows."""
+    sums = np.zeros(len(rows))
+    _weigh(plain(rows), weights, sums)
+    return sums
+
+
+@kernel
+def _weigh(rows: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    for i in range(len(rows)):
+        total = 0.0
+        for j in range(len(weights)):
+            total += rows[i, j] * weights[j]
+        sums[i] = total
+
+
 @kernel
 def _squared(columns: np.ndarray, centres: np.ndarray, out: np.ndarray) -> None:
     for start in range(0, columns.shape[1], 4 * _RUN):

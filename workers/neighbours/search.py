@@ -31,7 +31,7 @@ from outsift.workers.kernels.simd import (
 )
 from outsift.workers.neighbours import products
 from outsift.workers.neighbours.distance import squared_to_box, squared_to_row
-from outsift.workers.neighbours.tree import COLUMN, LEFT, START, STOP, Cells, build
+from outsift.workers.neighbours.tree import COLUMN, LEFT, LOOSE, START, STOP, Cells, build
 
 # From a wild row, all others are equally far to within rounding, and its pool fills again and
 # again. After this many times, boxes are tested for it in float64, with ties to the earlier row.
@@ -178,7 +178,8 @@ def _search(
                 pending += 2
                 continue
             start, stop = np.int64(nodes[node, START]), np.int64(nodes[node, STOP])
-            if stop - start > WIDTH:  # Only the first of a pile of copies can be neighbours.
+            # Only the first of a pile of copies can be neighbours.
+            if stop - start > WIDTH and nodes[node, COLUMN] != LOOSE:
                 stop = min(stop, start + k + 1)
             read += count_lanes(active) * (stop - start)
             while active:

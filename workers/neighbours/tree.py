@@ -1,10 +1,10 @@
 """The adaptive grid: a k-d tree that splits a tile's rows into small, boxed cells.
 
-Copies of a row always share a cell. A cell of more than WIDTH rows holds nothing but copies, in
-row order, so it acts as one point with a count and its first rows.
+Copies of a row always share a cell. A cell that is too large but cannot be split is a *pile*. It
+holds nothing but copies, in row order, so it acts as one point with a count and its first rows.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from outsift.workers.kernels.simd import (
 
 # The columns of `Cells.nodes`. The right child follows the left; a cell has LEFT = 0.
 START, STOP, LEFT, COLUMN = range(4)
+LOOSE = 1  # in the COLUMN of a cell of more than WIDTH rows that is no pile
 _BATCH = 1024  # swaps listed before any is made
 
 
@@ -47,13 +48,26 @@ class Cells(NamedTuple):
         return self._replace(**{n: getattr(self, n).astype(dtype, copy=False) for n in names})
 
 
-def build(pieces: list[tuple[np.ndarray, np.ndarray]], weights: np.ndarray) -> Cells:
+class Presorted(NamedTuple):
+    """Rows that come in the order of a complete tree's leaves need no moving for its splits."""
+
+    leaves: np.ndarray  # (n,) uint16, rising
+    column: np.ndarray  # (c,) uint32, for each inner node, numbered as in a heap from 1
+    cell_size: int  # rows, at most; a tree that serves few queries is not worth finishing
+
+
+UNSORTED = Presorted(np.zeros(0, np.uint16), np.zeros(0, np.uint32), WIDTH)
+
+
+def build(
+    pieces: list[tuple[np.ndarray, np.ndarray]], weights: np.ndarray, known: Presorted = UNSORTED
+) -> Cells:
     """Sort the rows of these pieces, each (n, d) points with their row numbers, into cells."""
     rows = np.concatenate([rows for _, rows in pieces])
     columns = _columns([points for points, _ in pieces], len(rows))
     nodes = np.empty((2 * len(rows) + 1, 4), np.int32)
-    nodes = nodes[: _split(columns, rows, weights, nodes)].copy()
-    piles = (nodes[:, LEFT] == 0) & (nodes[:, STOP] - nodes[:, START] > WIDTH)
+    nodes = nodes[: _split(columns, rows, weights, known, nodes)].copy()
+    piles = (nodes[:, LEFT] == 0) & (nodes[:, STOP] - nodes[:, START] > known.cell_size)
     for start, stop in nodes[piles, :LEFT].tolist():
         rows[start:stop].sort()
     low, high = np.zeros((2, len(nodes), len(columns)), columns.dtype)
@@ -73,7 +87,9 @@ def _columns(pieces: list[np.ndarray], count: int) -> np.ndarray:
 
 
 @kernel
-def _split(columns: np.ndarray, rows: np.ndarray, weights: np.ndarray, nodes: np.ndarray) -> int:
+def _split(
+    columns: np.ndarray, rows: np.ndarray, weights: np.ndarray, known: Presorted, nodes: np.ndarray
+) -> int:
     values, stride = columns.reshape(-1), columns.shape[1]
     sample = np.empty(WIDTH, columns.dtype)
     swaps = np.empty((2, _BATCH + WIDTH), np.uint32)
@@ -85,14 +101,18 @@ def _split(columns: np.ndarray, rows: np.ndarray, weights: np.ndarray, nodes: np
         node = stack[pending]
         start, stop = np.int64(nodes[node, START]), np.int64(nodes[node, STOP])
         nodes[node, LEFT] = nodes[node, COLUMN] = 0
-        if stop - start <= WIDTH:
+        if stop - start <= known.cell_size:
+            nodes[node, COLUMN] = LOOSE * (stop - start > WIDTH)
             continue
-        column, pivot = _widest(values, stride, start, stop, weights, sample)
-        if column < 0:
-            column, pivot = _any_difference(columns, start, stop)
-        if column < 0:
-            continue
-        middle = _partition(values, stride, rows, start, stop, column, pivot, swaps)
+        if len(known.leaves) and known.leaves[start] != known.leaves[stop - 1]:
+            column, middle = _known_split(known.leaves, known.column, start, stop)
+        else:
+            column, pivot = _widest(values, stride, start, stop, weights, sample)
+            if column < 0:
+                column, pivot = _any_difference(columns, start, stop)
+            if column < 0:
+                continue
+            middle = _partition(values, stride, rows, start, stop, column, pivot, swaps)
         nodes[node, LEFT], nodes[node, COLUMN] = used, column
         nodes[used, START], nodes[used, STOP] = start, middle
         nodes[used + 1, START], nodes[used + 1, STOP] = middle, stop
@@ -100,6 +120,20 @@ def _split(columns: np.ndarray, rows: np.ndarray, weights: np.ndarray, nodes: np
         pending += 2
         used += 2
     return used
+
+
+@inline
+def _known_split(leaves: np.ndarray, column: np.ndarray, start: int, stop: int) -> tuple[Any, int]:
+    """The column of the lowest node that holds all these rows, and its second child's start."""
+    first, last = len(column) + np.int64(leaves[start]), len(column) + np.int64(leaves[stop - 1])
+    below = 0
+    while first >> below + 1 != last >> below + 1:
+        below += 1
+    border = (last >> below << below) - len(column)
+    while start < stop:
+        middle = (start + stop) // 2
+        start, stop = (middle + 1, stop) if leaves[middle] < border else (start, middle)
+    return np.int64(column[last >> below + 1]), start
 
 
 @inline
@@ -190,19 +224,29 @@ def _swap(values: np.ndarray, offset: int, swaps: np.ndarray, count: int) -> Non
         values[a], values[b] = values[b], values[a]
 
 
+@inline
+def _span(values: np.ndarray, start: int, count: int) -> tuple[float, float]:
+    low, high = extremes(values, start, min(count, WIDTH))
+    for at in range(WIDTH, count, WIDTH):
+        least, most = extremes(values, start + at, min(count - at, WIDTH))
+        low, high = min(low, least), max(high, most)
+    return low, high
+
+
 @kernel
 def _box(cells: Cells) -> None:
     columns, rows, nodes, low, high, earliest = cells
     values, stride = columns.reshape(-1), columns.shape[1]
     for node in range(len(nodes) - 1, -1, -1):  # children come after their parent
         start, left = nodes[node, START], nodes[node, LEFT]
-        count = min(nodes[node, STOP] - start, WIDTH)
+        count = nodes[node, STOP] - start
+        count = count if nodes[node, COLUMN] == LOOSE else min(count, WIDTH)
         for j in range(len(columns)):
             if left:
                 low[node, j] = min(low[left, j], low[left + 1, j])
                 high[node, j] = max(high[left, j], high[left + 1, j])
             else:
-                low[node, j], high[node, j] = extremes(values, j * stride + start, count)
+                low[node, j], high[node, j] = _span(values, j * stride + start, count)
         first = min(earliest[left], earliest[left + 1]) if left else rows[start]
         for i in range(start, start if left else start + count):
             first = min(first, rows[np.uint64(i)])

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outsift.workers.kernels.jit import inline, kernel
+from outsift.workers.kernels.jit import kernel
+from outsift.workers.kernels.matrices import add_products
+from outsift.workers.kernels.simd import WIDTH, aligned
 
 _PAIRS = 10_000
 # The share of the pairs that count. With two clusters, half of all pairs or more lie within one.
@@ -28,7 +30,6 @@ _MOST_CORRELATED = 512
 # A column is evenly filled if the widths of its eighths differ by less than this factor.
 _EVEN = 1.25
 _FEWEST_TIMED, _MOST_STRETCHED = 100, 8
-_RUN = 256  # rows that are mixed together
 
 
 class Mixing(NamedTuple):
@@ -140,7 +141,10 @@ class Mixer:
 
     def __call__(self, columns: np.ndarray) -> None:
         """Turn (width, n) float32 standard values into coordinates, in place."""
-        _mix(*self._arrays, columns)
+        _, left, right = self._arrays
+        run, mixed = aligned((2, -(-len(columns) // 4) * 4, WIDTH))
+        along = aligned((left.shape[1], WIDTH)) if len(right) else run
+        _mix(*self._arrays, columns, run, along, mixed)
 
 
 def _padded(matrix: np.ndarray) -> np.ndarray:
@@ -156,31 +160,25 @@ def _mix(
     left: np.ndarray,  # (width, r) padded; (width, width) if `right` is empty
     right: np.ndarray,  # (r, width) padded
     columns: np.ndarray,  # (width, n) in and out
+    run: np.ndarray,  # (width, WIDTH) padded with zeros; scratch, like the next two
+    along: np.ndarray,  # (r, WIDTH) padded; `run` itself if `right` is empty
+    mixed: np.ndarray,  # (width, WIDTH)
 ) -> None:
     zero = np.float32(0)
-    run = np.zeros((right.shape[1], _RUN), np.float32)
-    along = np.zeros((left.shape[1], _RUN), np.float32) if len(right) else run
-    for start in range(0, columns.shape[1], _RUN):
+    for start in range(0, columns.shape[1], WIDTH):
+        size = min(WIDTH, columns.shape[1] - start)
         for j in range(len(columns)):
-            values, saved = columns[j, start : start + _RUN], run[j]
             low, high, below, above, factor = own[0, j], own[1, j], own[2, j], own[3, j], own[4, j]
-            for i in range(len(values)):
-                value = saved[i] = values[i]
-                past = min(value - low, zero) * below + max(value - high, zero) * above
-                values[i] = value * factor + past
+            for i in range(size):
+                run[j, i] = columns[j, np.uint64(start + i)]
+            for i in range(WIDTH):
+                past = min(run[j, i] - low, zero) * below + max(run[j, i] - high, zero) * above
+                mixed[j, i] = run[j, i] * factor + past
         for j in range(len(right)):
-            for i in range(_RUN):
+            for i in range(WIDTH):
                 along[j, i] = zero
-            _add_product(right[j], run, along[j])
+            add_products(right, j, run, along)
         for j in range(len(columns)):
-            _add_product(left[j], along, columns[j, start : start + _RUN])
-
-
-@inline
-def _add_product(factors: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> None:
-    """Add the (r,) factors times the (r, n) terms, four at a time to save loads and stores."""
-    for j in range(0, len(factors), 4):
-        a, b, c, d = terms[j], terms[j + 1], terms[j + 2], terms[j + 3]
-        p, q, r, s = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
-        for i in range(len(sums)):
-            sums[i] += (a[i] * p + b[i] * q) + (c[i] * r + d[i] * s)
+            add_products(left, j, along, mixed)
+            for i in range(size):
+                columns[j, np.uint64(start + i)] = mixed[j, i]

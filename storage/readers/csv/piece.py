@@ -40,6 +40,7 @@ class CsvPiece(Piece):
     stop: int | None = None
     large: bool = False  # Whether the input repays importing Polars, and longer blocks.
     _odd: bool = False  # Whether Polars has left a block to Arrow. More are then likely.
+    counted = False
 
     @property
     def delimiter(self) -> str:

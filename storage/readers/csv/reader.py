@@ -1,5 +1,6 @@
 """CSV and TSV files, opened: their columns judged from the first rows, and cut into pieces."""
 
+import math
 import random
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ from outsift.storage.compression import suffixes
 from outsift.storage.errors import InputError, reading
 from outsift.storage.fs import each
 from outsift.storage.options import ReadOptions
-from outsift.storage.readers.base import Piece
+from outsift.storage.readers.base import ROOM, Piece
 from outsift.storage.readers.columns import Column, scored_names
 from outsift.storage.readers.convert import no_rows, to_arrow
 from outsift.storage.readers.csv import values
@@ -68,7 +69,7 @@ class CsvReader:
         for file, whole in zip(self._files, self._wholes, strict=True):
             # A look back from the middle of a file cannot tell whether it starts in an escape.
             seekable = self._utf8 and not suffixes(file.path)[1] and not whole.layout.dialect.escape
-            count = max(round(whole.rows / rows), 1) if seekable else 1
+            count = max(min(math.ceil(whole.rows * ROOM / rows), whole.rows), 1) if seekable else 1
             cuts = [file.size * n // count for n in range(count)]
             piece = replace(whole, rows=whole.rows // count, large=large)
             for start, stop in pairwise([*cuts, None]):

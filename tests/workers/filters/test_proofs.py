@@ -36,7 +36,7 @@ def covered(points, method, level):
     sample = sampled(points, every=3)
     frame = Frame.around(sample.encoder, sample.points)
     grid = cover.grid_for(frame, sample.points, K)
-    witnesses = sample.nearest(frame.points(grid.centres), cover.witness_count(K))
+    witnesses = cover.choose_witnesses(frame, grid, sample.points, 64)
     built = cover.build(frame, grid, witnesses, method, level)
     return built, *built.locate(sample.encoder.encode(points, sample.points.dtype).points, method)
 

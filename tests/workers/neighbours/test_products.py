@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from outsift.workers.neighbours import products
-from outsift.workers.neighbours.search import locate
-from outsift.workers.neighbours.tree import build
+from outsift.workers.neighbours.search import locate, search
+from outsift.workers.neighbours.tree import Presorted, build
 
 K = 7
 
@@ -56,3 +56,16 @@ def test_bounds_and_early_ends():
     quick, inside = found(points, rows, enough=limit), squared[:, -1] <= limit
     assert (quick[0][inside] <= limit).all()
     np.testing.assert_array_equal(quick[1][~inside], nearest[~inside])
+
+
+@pytest.mark.parametrize("kind", ["plain", "copies", "ties"])
+@pytest.mark.parametrize("count", [8, 130])  # Few queries walk the tree; many take products.
+def test_a_tree_that_starts_from_known_leaves_and_stops_at_slabs(kind, count):
+    points = table(kind)
+    leaves = (2 * (points[:, 1] > 3) + (points[:, 0] > 5)).astype(np.uint16)
+    order, weights, rows = np.argsort(leaves), np.ones(20), np.arange(count)
+    known = Presorted(leaves[order], np.array([0, 1, 0, 0], np.uint32), products.SLAB)
+    cells = build([(points[order], order)], weights, known)
+    squared, places = search(cells, weights, points[rows], rows, K)
+    np.testing.assert_array_equal((squared, cells.rows[places]), expected(points, rows))
+    assert len(cells.nodes) < 20

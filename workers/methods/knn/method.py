@@ -31,6 +31,10 @@ class Knn(Method):
     def near(self, distances: np.ndarray) -> np.ndarray:
         return distances.mean(axis=1) if self.options.radius is None else distances[:, -1]
 
+    @property
+    def averages(self) -> bool:
+        return self.options.radius is None
+
     def _flag_from(self, distance: float) -> None:
         """As in PDAL, a row at exactly the stated distance is flagged."""
         self.state["fence"] = np.array(np.nextafter(distance, 0))

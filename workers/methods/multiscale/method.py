@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from outsift.workers.methods.base import UNRESOLVED, Method, Sample, Searched, Shelter
-from outsift.workers.methods.distances import closest, squared_distances
+from outsift.workers.methods.distances import closest, squared_distances, weighted_sums
 from outsift.workers.methods.multiscale.witnesses import (
     Witnesses,
     find_middles,
@@ -79,7 +79,7 @@ class Multiscale(Method):
     def near(self, distances: np.ndarray) -> np.ndarray:
         """The nearest neighbours count most: the n-th has a weight of 1 / n."""
         weights = 1 / np.arange(1, distances.shape[1] + 1)
-        return np.multiply(distances, weights / weights.sum(), order="C").sum(axis=1)
+        return weighted_sums(distances, weights / weights.sum())
 
     def far(self, points: np.ndarray) -> np.ndarray:
         """(n, 2): the cut-off for `near` at each position, and the score of the position alone."""

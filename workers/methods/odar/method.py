@@ -27,6 +27,10 @@ class _Space(Method):
     fitted = True
     options: OdarOptions
 
+    @property
+    def averages(self) -> bool:
+        return False
+
     def near(self, distances: np.ndarray) -> np.ndarray:
         """The one distance that, k times over, would give the row its density."""
         span = self.state["span"]
