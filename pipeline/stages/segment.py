@@ -1,6 +1,8 @@
 """Segment: judge each of a bucket's small segments on its own, in memory."""
 
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import pairwise, zip_longest
 
@@ -19,6 +21,9 @@ from outsift.workers.options import MethodOptions
 from outsift.workers.whole import Judged, TooFewRowsError, Whole
 
 _NAMED = 5  # of the segments that are not scored, a row of this many is kept to name them
+# A segment with fewer values is nearly all Python's work. Threads that fight for the GIL over that
+# are slower than one.
+_FEW_VALUES, _TAKING_TURNS = 2000, threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -99,35 +104,50 @@ def _segment(
     plan: ShufflePlan,
 ) -> Result:
     known = {key: rest for key, *rest in _segments(reference)} if reference else {}
-    output, unscored, count, highest = _Output(task, layout), [], 0, -np.inf
+    output, unscored, thresholds = _Output(task, layout), [], []
     for key, rows, numbers in _segments(bucket):
-        own_rows, own = known.get(key, (rows[:0], numbers[:0])) if reference else (rows, numbers)
-        count += 1
+        own = known.get(key, (rows[:0], numbers[:0])) if reference else None
         try:
-            whole = Whole(own, options, quota.demand(len(own)), vectors)
+            with _TAKING_TURNS if numbers.size < _FEW_VALUES else nullcontext():
+                thresholds.append(_judge(output, key, rows, numbers, own, options, quota, vectors))
         except TooFewRowsError:
             unscored.append(int(rows[0]))
-            continue
-        highest, step = (
-            max(highest, whole.threshold / whole.divisor),
-            layout.batch_rows(whole.method.k, False),
-        )
-        # A segment that was small in the finished run can have any number of new rows.
-        for some in (
-            [slice(at, at + step) for at in range(0, len(rows), step)]
-            if reference
-            else [slice(None)]
-        ):
-            judged = whole.judge_new(numbers[some]) if reference else whole.judge()
-            _record(output, key, whole, judged, rows[some], numbers[some], own_rows, options)
     output.store()
+    writer = task.writer(plan)
     if output.scores:
         scores = joined(output.scores)
-        task.writer(plan).send(scores["rows"] // layout.chunk_rows, **scores)
-    else:
-        task.writer(plan)
-    counts = {"segments": count, "unscored": len(unscored), "highest": repr(float(highest))}
-    return {"batches": output.batches, "examples": sorted(unscored)[:_NAMED], **counts}
+        writer.send(scores["rows"] // layout.chunk_rows, **scores)
+    return {
+        "batches": output.batches,
+        "examples": sorted(unscored)[:_NAMED],
+        "segments": len(thresholds) + len(unscored),
+        "unscored": len(unscored),
+        "highest": repr(float(max(thresholds, default=-np.inf))),
+    }
+
+
+def _judge(
+    output: _Output,
+    key: int,
+    rows: np.ndarray,
+    numbers: np.ndarray,
+    reference: Sequence[np.ndarray] | None,
+    options: MethodOptions,
+    quota: Quota,
+    vectors: Sequence[Sequence[int]],
+) -> float:
+    """Judge a segment against itself, or against a finished run's rows and numbers of it.
+
+    Returns its threshold, in the units of the scores.
+    """
+    own_rows, own = reference or (rows, numbers)
+    whole = Whole(own, options, quota.demand(len(own)), vectors)
+    # A segment that was small in the finished run can have any number of new rows.
+    step = output.layout.batch_rows(whole.method.k, False) if reference else len(rows)
+    for some in (slice(start, start + step) for start in range(0, len(rows), step)):
+        judged = whole.judge_new(numbers[some]) if reference else whole.judge()
+        _record(output, key, whole, judged, rows[some], numbers[some], own_rows, options)
+    return whole.threshold / whole.divisor
 
 
 def _record(

@@ -14,15 +14,17 @@ from outsift.workers.methods.base import Method, Sample
 from outsift.workers.neighbours.search import WIDE
 from outsift.workers.thresholds.top_n import level_for
 
-# A table up to this size is scored in full. Of a larger one, up to as many rows below the cut-off
-# are, or this share of it.
-EXACT_ROWS, _EXACT_SHARE = 10_000, 0.05
+# A table up to this size is scored in full. Of a larger one, about as many of the highest rows
+# are, or this share of it; and however many are flagged, this part of that number besides.
+EXACT_ROWS, _EXACT_SHARE, _BESIDES = 10_000, 0.05, 0.1
 # In many dimensions a search reads most of the table, so there are only as many as read this many
 # values in all; but a few hundred at least.
 _SEARCHED_VALUES, _FEWEST_EXTRA = 2e10, 200
 # Fetching the rim costs more than it saves unless the cover clears this share of the rows,
 # and the rim is asked about no more than that share.
 _WORTHWHILE, _MOST_SEARCHED = 0.7, 0.1
+# A cover that clears a smaller share, as on a scanned surface, is not consulted at all.
+_USEFUL = 0.25
 
 
 class Demand(NamedTuple):
@@ -81,7 +83,8 @@ def levels(method: Method, sample: Sample, demand: Demand) -> Levels:
         return Levels(threshold, -np.inf)
     if _blurred(sample):  # A lower level could hardly be proved of any row.
         return Levels(threshold, threshold)
-    candidates, extra = float(np.mean(foreseen > threshold)), _extra_rows(sample)
+    candidates = float(np.mean(foreseen > threshold))
+    extra = _extra_rows(sample, candidates)
     exact = _exceeded_by(foreseen, candidates + extra / sample.total)
     if thinner:
         exact = max(exact, _exceeded_by(in_sample, candidates + extra / 2 / sampled))
@@ -99,10 +102,14 @@ def _blurred(sample: Sample) -> bool:
     return sample.slope <= 1 / WIDE
 
 
-def _extra_rows(sample: Sample) -> float:
-    """Rows just below the cut-off that get exact scores: they are the next that anyone looks at."""
+def _extra_rows(sample: Sample, candidates: float) -> float:
+    """Rows just below the cut-off that get exact scores: they are the next that anyone looks at.
+
+    `candidates` is the share of the rows above it.
+    """
     sampled, width = sample.points.shape
-    most = min(EXACT_ROWS, _EXACT_SHARE * sampled)
+    most = max(EXACT_ROWS - candidates * sample.total, _BESIDES * EXACT_ROWS)
+    most = min(most, _EXACT_SHARE * sampled)
     affordable = max(_SEARCHED_VALUES / (sample.total * width), _FEWEST_EXTRA)
     return min(most, affordable) if _blurred(sample) else most
 
@@ -126,6 +133,8 @@ def cover_for(
     if not may_prove(method.options.filter, sample.points.shape, sample.total, method.k):
         built = built.proving_nothing()
     cells, marks = built.locate(probes, method)
+    if np.mean(marks < KEPT) < _USEFUL:
+        built = built.proving_nothing()
     gain, offsets = float(frame.gain), frame.of(witnesses[:, : method.k]) - grid.centres[:, None]
     near = method.near(np.sqrt(np.square(offsets).sum(axis=2)) / gain * sample.shrink)
     central = method.ordinary(near, method.far(grid.centres.astype(np.float64) / gain))
@@ -133,7 +142,8 @@ def cover_for(
     known, ceiling = method.ordinary(near, far), max(chosen.threshold, 0.0)
     estimates = Estimates.fit(central, cells, marks, known, ceiling)
     # The cover promotes the rows with the highest estimates, where it would hide them otherwise.
-    share = np.mean(method.raw_score(near, far) > ceiling) + _extra_rows(sample) / sample.total
+    share = float(np.mean(method.raw_score(near, far) > ceiling))
+    share += _extra_rows(sample, share) / sample.total
     if len(built.witnesses):
         built = built.promoting(
             estimates.reach(_exceeded_by(estimates.uncapped(cells, marks), share))
