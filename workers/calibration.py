@@ -20,7 +20,7 @@ from outsift.workers.prepare.tiles import sampled_for_tiles
 _FITTED_VALUES, _FITTED_ROWS = 8_000_000, 20_000  # the most that the encoder is fitted on
 _FEW, _MANY = 4, 16  # the ranks of the two neighbours whose distances show the dimension
 _DIMENSION_PROBES = 500
-_COMPARISONS, _FEWEST_ORDINARY = 10**9, 256
+_COMPARISONS, _FEWEST_ORDINARY = 5 * 10**8, 100
 
 
 def fit_encoder(numbers: np.ndarray, columns: Columns, scale: str) -> Encoder:

@@ -34,7 +34,7 @@ def joined(tables: list[Verdicts]) -> Verdicts:
 
 def weigh(method: Method, found: Searched) -> tuple[np.ndarray, np.ndarray]:
     """Each row's raw score, and the score that it has unless it is a candidate."""
-    near, far = method.near(found.distances), method.far(found.points)
+    near, far = method.measures(found)
     return method.raw_score(near, far), method.ordinary(near, far)
 
 

@@ -61,15 +61,18 @@ def _learn(task: Task, model: Model, batches: list[Group]) -> Result:
 
 def _score(task: Task, model: Model, chain: Chain, starts: np.ndarray, plan: ShufflePlan) -> Result:
     encoder, method, found = model.encoder(), model.method(), load(chain.batches[0])
-    raw, ordinary = verdicts.weigh(method, found.searched(encoder))
+    searched = found.searched(encoder, chain.new)
+    raw, ordinary = verdicts.weigh(method, searched)
     candidate = raw > model.levels.threshold
     # A row below the exact level gets its estimate, whether or not a tile happened to clear it.
-    exact = ((raw > model.levels.exact) | model.sorted_by_cover(found.points)[1]) & ~candidate
+    exact = (raw > model.levels.exact) & ~candidate
+    below = raw <= model.levels.exact
+    exact[below] = model.sorted_by_cover(found.points[below])[1]
     candidates = found.take(candidate)
-    searched, around = candidates.searched(encoder, chain.new), chain.around(encoder, candidates)
+    around = chain.around(encoder, candidates if method.expands else found.take(np.arange(0)))
     judged = verdicts.joined(
         [
-            verdicts.on_candidates(method, candidates.rows, searched, around),
+            verdicts.on_candidates(method, candidates.rows, searched[candidate], around),
             verdicts.on_others(found.rows[exact], ordinary[exact], method.k),
         ]
     )

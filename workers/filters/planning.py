@@ -69,7 +69,7 @@ def levels(method: Method, sample: Sample, demand: Demand) -> Levels:
     smooth tail, where about as many of the table's rows exceed a distance as sampled rows do in
     the sample. The cover can prove the second; where it is the higher, it is tried first.
     """
-    near, far = method.near(sample.probes.distances), method.far(sample.probes.points)
+    near, far = method.measures(sample.probes)
     foreseen, in_sample = method.raw_score(near, far), method.raw_score(near / sample.shrink, far)
     sampled, thinner = len(sample.points), sample.shrink < 1
     asked = None
@@ -138,7 +138,7 @@ def cover_for(
     gain, offsets = float(frame.gain), frame.of(witnesses[:, : method.k]) - grid.centres[:, None]
     near = method.near(np.sqrt(np.square(offsets).sum(axis=2)) / gain * sample.shrink)
     central = method.ordinary(near, method.far(grid.centres.astype(np.float64) / gain))
-    near, far = method.near(sample.probes.distances), method.far(sample.probes.points)
+    near, far = method.measures(sample.probes)
     known, ceiling = method.ordinary(near, far), max(chosen.threshold, 0.0)
     estimates = Estimates.fit(central, cells, marks, known, ceiling)
     # The cover promotes the rows with the highest estimates, where it would hide them otherwise.

@@ -34,9 +34,10 @@ class Searched:
     points: np.ndarray  # (n, d) positions
     distances: np.ndarray  # (n, k)
     neighbours: np.ndarray  # (n, k) int64 row numbers
+    far: np.ndarray | None = None  # once `Method.measures` has worked it out
 
     def __getitem__(self, which: Any) -> "Searched":
-        return Searched(*(array[which] for array in vars(self).values()))
+        return Searched(*(array[which] for array in vars(self).values() if array is not None))
 
 
 @dataclass
@@ -215,4 +216,10 @@ class Method:
 
     def weigh(self, found: Searched) -> np.ndarray:
         """The exact raw scores of these rows."""
-        return self.raw_score(self.near(found.distances), self.far(found.points))
+        return self.raw_score(*self.measures(found))
+
+    def measures(self, found: Searched) -> tuple[np.ndarray, np.ndarray]:
+        """Their `near` and `far`. The second is dear and often asked for, so they keep it."""
+        if found.far is None:
+            found.far = self.far(found.points)
+        return self.near(found.distances), found.far

@@ -135,9 +135,10 @@ class Multiscale(Method):
     def clumped(self, candidates: Searched) -> np.ndarray:
         """Whether the row is remote, with neighbours as near as would pass in most places."""
         usual = max(np.median(self._witnesses.spacings), self.state["least"])
+        remote = self.measures(candidates)[1][:, 1] > 1
         # The median, so that a clump of fewer than k rows is still called one.
-        crowded = np.median(candidates.distances, axis=1) <= usual
-        return crowded & (self._witnesses.measure(candidates.points)[1] > 1)
+        remote[remote] = np.median(candidates.distances[remote], axis=1) <= usual
+        return remote
 
     @cached_property
     def _witnesses(self) -> Witnesses:

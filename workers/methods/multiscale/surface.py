@@ -76,21 +76,21 @@ class Surface(Method):
         return np.repeat(self._may_be_spared(found)[:, None], self.k, axis=1)
 
     def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
-        score, doubtful = np.maximum(*self._measures(candidates)), self._may_be_spared(candidates)
+        score, doubtful = np.maximum(*self._excesses(candidates)), self._may_be_spared(candidates)
         nearby = around.points[locate(around.rows, candidates.neighbours[doubtful])[0]]
         flagged, points = score > 1, candidates.points[doubtful]
         flagged[doubtful] = ~(lie_flat(points, nearby) | lie_in_line(points, nearby))
         return np.where(flagged, score, np.minimum(self.weigh(candidates), 1)), flagged
 
     def clumped(self, candidates: Searched) -> np.ndarray:
-        isolation, floating = self._measures(candidates)
+        isolation, floating = self._excesses(candidates)
         return isolation <= np.minimum(floating, 1)
 
     @cached_property
     def _balls(self) -> Balls:
         return Balls(*(np.require(self.state[name], None, ["C", "W"]) for name in Balls._fields))
 
-    def _measures(self, found: Searched) -> tuple[np.ndarray, np.ndarray]:
+    def _excesses(self, found: Searched) -> tuple[np.ndarray, np.ndarray]:
         """How isolated each point is, and how far it floats. Each is 1 at its limit."""
         near, (ball, away, widest) = self.near(found.distances), self._balls.nearest(found.points)
         reach = self._balls.radii[ball]
@@ -100,8 +100,8 @@ class Surface(Method):
     def _may_be_spared(self, found: Searched) -> np.ndarray:
         if self.k < _FEWEST_FLAT:
             return np.zeros(len(found.rows), bool)
-        close = found.distances[:, 1] <= _SPARSEST_FLAT * self.far(found.points)[:, 1]
-        return close & (np.maximum(*self._measures(found)) > 1)
+        close = found.distances[:, 1] <= _SPARSEST_FLAT * self.measures(found)[1][:, 1]
+        return close & (np.maximum(*self._excesses(found)) > 1)
 
 
 METHOD = Surface

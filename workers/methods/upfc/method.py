@@ -191,8 +191,8 @@ class Upfc(_Clusters):
         return far if self.options.ranked else banded(far, flagged, self.threshold(None)), flagged
 
     def clumped(self, candidates: Searched) -> np.ndarray:
-        crowded = self.near(candidates.distances) <= self.state["isolated"]
-        return crowded & (self.far(candidates.points) > self.state["remote"])
+        near, far = self.measures(candidates)
+        return (near <= self.state["isolated"]) & (far > self.state["remote"])
 
 
 class PublishedUpfc(Published, _Clusters):
