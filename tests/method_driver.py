@@ -6,10 +6,16 @@ from scipy.spatial.distance import cdist
 import outsift
 from outsift.workers.methods import create, options_of
 from outsift.workers.methods.base import Sample, Searched
+from outsift.workers.whole import Whole
 
 
 def published(table, method, **options):
     return outsift.detect(table, method=method, paper=True, filter="none", **options)
+
+
+def judge(numbers, options):
+    """The stages' result, without a store."""
+    return Whole(numbers, options).judge()
 
 
 def brute_force(points, k, new=None):

@@ -12,7 +12,7 @@ from outsift.workers.neighbours.search import search
 from outsift.workers.neighbours.table import Found, look_up
 from outsift.workers.neighbours.tree import Cells, build
 from outsift.workers.options import MethodOptions
-from outsift.workers.prepare.encoder import Columns, Encoder
+from outsift.workers.prepare.encoder import Columns, Encoded, Encoder
 from outsift.workers.prepare.kinds import SEARCHED
 from outsift.workers.prepare.sampling import probe_count, spaced
 from outsift.workers.prepare.tiles import sampled_for_tiles
@@ -47,9 +47,10 @@ class Sampled:
         rows: np.ndarray,
         total: int,
         drops: Callable[[np.ndarray], np.ndarray] | None = None,
+        encoded: Encoded | None = None,
     ) -> "Sampled":
         """From a sample of a table of `total` rows. Points that `drops` picks are left out."""
-        points, kinds = encoder.encode(numbers, encoder.point_type())
+        points, kinds = encoded or encoder.encode(numbers, encoder.point_type())
         searched = (kinds == SEARCHED) & ~drops(points) if drops else kinds == SEARCHED
         total = round(total * searched.mean())
         if not searched.all():
@@ -58,7 +59,9 @@ class Sampled:
 
     @lazy
     def cells(self) -> Cells:
-        return build([(self.points, self.rows)], self.encoder.weights)
+        # With row numbers of the tiles' type, the same compiled kernels serve both.
+        rows = self.rows.astype(np.uint32) if self.rows.max(initial=0) < 2**32 else self.rows
+        return build([(self.points, rows)], self.encoder.weights)
 
     def probes(self) -> np.ndarray:
         """The places of the rows whose neighbours describe the table."""

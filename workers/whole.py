@@ -48,11 +48,6 @@ class Judged:
         return flagged
 
 
-def judge(numbers: np.ndarray, options: MethodOptions) -> Judged:
-    """Of (n, d) rows, with `options` from `for_input`."""
-    return Whole(numbers, options).judge()
-
-
 class Whole:
     """A table with its fitted model."""
 
@@ -76,7 +71,7 @@ class Whole:
         self._options = options.for_rows(int(searched[chosen].sum()))
         self._dom = DomGrid.of(self._encoded.points[searched]) if options.filter == "dom" else None
         drops = self._dom.drops if self._dom and options.paper else None
-        self._table = Sampled.of(self.encoder, numbers, rows, len(rows), drops)
+        self._table = Sampled.of(self.encoder, numbers, rows, len(rows), drops, self._encoded)
         whole = len(chosen) == len(rows)
         sampled = self._table if whole else Sampled.of(self.encoder, some, chosen, len(rows), drops)
         self._require(len(sampled.rows), self._options)

@@ -38,8 +38,8 @@ class ResultColumns:
         score, outlier, status = (self._at(name, rows) for name in RESULT)
         columns = {
             "row": to_arrow(rows),
-            "score": _nullable(score, ~np.isnan(score)),
-            "outlier": booleans(outlier),
+            "score": to_arrow(score, np.isnan(score)),
+            "outlier": to_arrow(outlier),
             "status": to_arrow(status),
         }
         return pa.table(columns | (self._explanations(rows, outlier) if with_reasons else {}))
@@ -60,7 +60,7 @@ class ResultColumns:
             found.append(held.take(to_arrow(np.searchsorted(to_numpy(held["row"]), some))))
         if not found:
             return {name: pa.nulls(len(rows), pa.string()) for name in _EXPLANATIONS}
-        flagged, places = pa.concat_tables(found), _nullable(np.cumsum(outlier) - 1, outlier)
+        flagged, places = pa.concat_tables(found), to_arrow(np.cumsum(outlier) - 1, ~outlier)
         return {name: flagged[name].take(places) for name in _EXPLANATIONS}
 
     def _by_chunk(self, rows: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:
@@ -90,19 +90,3 @@ def extended(table: pa.Table, results: pa.Table) -> pa.Table:
     results = renamed(results, table.column_names)
     schema = pa.schema([*table.schema, *results.schema], table.schema.metadata)
     return pa.Table.from_arrays(table.columns + results.columns, schema=schema)
-
-
-# pyarrow's own conversions from NumPy import pandas, which takes longer than a small export.
-
-
-def booleans(values: np.ndarray) -> pa.Array:
-    return pa.Array.from_buffers(pa.bool_(), len(values), [None, _bits(values)])
-
-
-def _nullable(values: np.ndarray, valid: np.ndarray) -> pa.Array:
-    buffers = [_bits(valid), pa.py_buffer(np.ascontiguousarray(values))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
-
-
-def _bits(values: np.ndarray) -> pa.Buffer:
-    return pa.py_buffer(np.packbits(values, bitorder="little"))

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from outsift.results import clumps, flagged
 from outsift.results.reasons import Reasons
-from outsift.storage.readers.convert import to_arrow
+from outsift.storage.readers.convert import texts, to_arrow
 from outsift.storage.run.group import read_each
 from outsift.stored import StoredRun
 
@@ -28,14 +28,6 @@ def explained(run: StoredRun, start: int, stop: int) -> pa.Table:
     return pa.table(
         {"row": rows, "reason": texts(reasons.sentences), "finding": texts(reasons.findings)}
     )
-
-
-def texts(values: list[str]) -> pa.Array:
-    """pyarrow's own conversion imports pandas, which takes longer than a small export."""
-    encoded = [value.encode(errors="replace") for value in values]
-    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(values), buffers)
 
 
 def _spans(run: StoredRun) -> list[tuple[int, int]]:

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from outsift.results.columns import ResultColumns, booleans, extended
-from outsift.results.explained import texts
+from outsift.results.columns import ResultColumns, extended
 from outsift.results.originals import stored_values
 from outsift.storage.errors import InputError
 from outsift.storage.readers.base import Part, Piece
-from outsift.storage.readers.convert import no_rows, to_arrow
+from outsift.storage.readers.convert import no_rows, texts, to_arrow
 from outsift.storage.readers.listing import InputFile, list_files
 
 _BATCH_ROWS = 1 << 18  # at most; a reader gives fewer when they take many bytes
@@ -80,7 +79,7 @@ def input_rows(results: ResultColumns, stretch: Stretch, inliers: bool) -> Itera
             added = added.append_column("file", pa.repeat(names[file], len(table)))
         table = extended(table, added)
         return (
-            table.filter(booleans(~results.between("outlier", start, stop))) if inliers else table
+            table.filter(to_arrow(~results.between("outlier", start, stop))) if inliers else table
         )
 
     start, names = stretch.start, texts(stretch.names or [])

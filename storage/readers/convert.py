@@ -1,6 +1,6 @@
 """Between Arrow and NumPy, through buffers: pyarrow's own conversions import pandas."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,15 +72,15 @@ def _nearest(dtype: np.dtype) -> np.dtype:
     return np.dtype(f"{dtype.kind}8[{unit if unit in _ARROW_UNITS else 'ns' if fine else 's'}]")
 
 
-def to_arrow(values: np.ndarray) -> pa.Array:
-    """A column. Masked values and NaT are null, and the rows of a matrix are lists."""
+def to_arrow(values: np.ndarray, missing: Any = np.False_) -> pa.Array:
+    """A column. What is `missing`, masked or NaT is null, and the rows of a matrix are lists."""
     if values.ndim > 1:
         length = int(np.prod(values.shape[1:]))
         return pa.FixedSizeListArray.from_arrays(to_arrow(values.reshape(-1)), length)
     if values.dtype.kind not in "biufMm":
         return pa.array(map(_text, values.tolist()), pa.large_string())
     kind = arrow_type(values.dtype)
-    missing: Any = getattr(values, "mask", np.False_)
+    missing = missing | getattr(values, "mask", np.False_)
     values = np.ascontiguousarray(values, _nearest(values.dtype))
     if values.dtype.kind in "Mm":
         missing = missing | np.isnat(values)
@@ -101,10 +101,15 @@ def _text(value: Any) -> str | None:
     return None if value is None or (isinstance(value, float) and value != value) else str(value)
 
 
+def texts(values: Iterable[str]) -> pa.Array:
+    encoded = [value.encode(errors="replace") for value in values]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
 def one_text(value: str) -> pa.Array:
-    data = value.encode()
-    buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_string(), 1, buffers)
+    return texts([value]).cast(pa.large_string())
 
 
 def to_matrix(columns: Sequence[np.ndarray]) -> np.ndarray:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
-from types import ModuleType
 from typing import Any
 
 from outsift.storage.errors import InputError
@@ -21,7 +20,6 @@ class Format:
     suffixes: tuple[str, ...]
     magic: tuple[bytes, ...] = ()  # A file starts with one of these.
     reader: str = ""  # "module.Class" in storage.readers, called with (files, options).
-    writer: str = ""  # A module in storage.writers.
     extra: str = ""  # The optional dependencies that provide `libraries`.
     libraries: tuple[str, ...] = ()
 
@@ -38,31 +36,23 @@ class Format:
         module, _, name = self.reader.rpartition(".")
         return getattr(import_module(f"outsift.storage.readers.{module}"), name)
 
-    def load_writer(self, path: str) -> ModuleType:
-        self.require(path)
-        return import_module(f"outsift.storage.writers.{self.writer}")
 
-
-PARQUET = Format(
-    "Parquet", (".parquet", ".parq", ".pq"), (b"PAR1",), "parquet.ParquetReader", "table"
-)
-CSV = Format("CSV", (".csv", ".tsv", ".tab"), (), "csv.reader.CsvReader", "table")
+PARQUET = Format("Parquet", (".parquet", ".parq", ".pq"), (b"PAR1",), "parquet.ParquetReader")
+CSV = Format("CSV", (".csv", ".tsv", ".tab"), (), "csv.reader.CsvReader")
 ARROW = Format(
     "Arrow",
     (".arrow", ".arrows", ".feather", ".ipc"),
     (b"ARROW1", b"\xff\xff\xff\xff"),
     "arrow.ArrowReader",
-    "arrow",
 )
-NUMPY = Format("NumPy", (".npy",), (b"\x93NUMPY",), "arrays.reader.ArrayReader", "npy")
+NUMPY = Format("NumPy", (".npy",), (b"\x93NUMPY",), "arrays.reader.ArrayReader")
 # A Zarr store is a folder, which is known by the metadata files in it.
-ZARR = Format("Zarr", (), (), "arrays.reader.ArrayReader", "grid")
+ZARR = Format("Zarr", (), (), "arrays.reader.ArrayReader")
 NETCDF = Format(
     "NetCDF or HDF5",
     (".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf5", ".he5"),
     (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF\r\n\x1a\n"),
     "arrays.reader.ArrayReader",
-    "grid",
     extra="netcdf",
     libraries=("h5netcdf", "h5py", "netCDF4"),
 )
@@ -71,7 +61,6 @@ LAS = Format(
     (".las", ".laz"),
     (b"LASF",),
     "las.LasReader",
-    "las",
     extra="las",
     libraries=("laspy", "lazrs"),
 )

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from outsift.storage.options import numbers_among
-from outsift.storage.readers.convert import to_arrow, to_numpy
+from outsift.storage.readers.convert import texts, to_arrow, to_numpy
 from outsift.storage.readers.csv import times
 from outsift.storage.readers.csv.numbers import (
     DECIMAL_POINT,
@@ -51,10 +51,7 @@ class Spelling:
 
     @cached_property
     def _missing_cells(self) -> pa.Array:
-        words = [word.encode() for word in self.missing]  # pa.array would import pandas.
-        ends = np.cumsum([0, *map(len, words)], dtype=np.int32)
-        buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(words))]
-        return pa.Array.from_buffers(pa.string(), len(words), buffers)
+        return texts(self.missing)
 
     def present(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """The cells without surrounding spaces, and null where they say that a value is missing."""

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from method_driver import judge
 from sklearn.metrics import average_precision_score
 
 from outsift.workers.methods import options_of
-from outsift.workers.whole import judge
 
 BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
 ROWS = 4000

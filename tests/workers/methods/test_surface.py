@@ -3,13 +3,14 @@
 import laspy
 import numpy as np
 import pytest
+from method_driver import judge
 from scipy.spatial.distance import cdist
 
 import outsift
-from outsift.workers import whole
 from outsift.workers.methods.multiscale.flatness import lie_flat
 from outsift.workers.methods.multiscale.options import MultiscaleOptions
 from outsift.workers.prepare import sampling
+from outsift.workers.whole import Whole
 
 OPTIONS = MultiscaleOptions().for_input(point_cloud=True)
 
@@ -37,7 +38,7 @@ def noisy(density=4, points=20_000):
 
 
 def flags(points, **options):
-    return whole.judge(points, MultiscaleOptions(**options).for_input(point_cloud=True)).outlier
+    return judge(points, MultiscaleOptions(**options).for_input(point_cloud=True)).outlier
 
 
 def write(path, xyz):
@@ -112,7 +113,7 @@ def test_copies_and_tiny_or_level_clouds():
 
 @pytest.fixture(scope="module")
 def method():
-    return whole.Whole(np.r_[noisy(30, 5000), forest(0.5, 3000, east=3000)], OPTIONS).method
+    return Whole(np.r_[noisy(30, 5000), forest(0.5, 3000, east=3000)], OPTIONS).method
 
 
 @pytest.fixture(scope="module")
