@@ -117,7 +117,10 @@ class Summary:
         return self.run.old or self.manifest.settings["scale"] == "none"
 
     def _gaps(self) -> str:
-        if self._skips_gaps or not (count := self.manifest.counts.incomplete):
+        counts, segments = self.manifest.counts, self.manifest.segments
+        # Unless segments were left out, the unscored rows are those with nothing but gaps.
+        count = counts.incomplete - (0 if segments and segments.unscored else counts.skipped)
+        if self._skips_gaps or count <= 0:
             return ""
         return f"{counted(count, 'row')}, judged on the values present: {_missing(self.manifest)}"
 

@@ -106,3 +106,11 @@ def test_the_demo_finds_its_faults_and_keeps_a_run_only_when_asked(tmp_path, mon
     assert re.search(r"found 30 of 30 in a row.*? in a group: temperature_c is", text)
     output("demo", "-o", "demo.zarr")
     assert outsift.open("demo.zarr").findings()["count"][0] == 150
+
+
+def test_a_row_without_any_value_is_not_said_to_be_judged(tmp_path):
+    table = np.random.default_rng(0).normal(size=(100, 2))
+    table[:5, 0] = table[:2, 1] = np.nan
+    outsift.detect(table, tmp_path / "run.zarr")
+    text = squeezed("show", tmp_path / "run.zarr")
+    assert "gaps 3 rows, judged" in text and "not scored 2 rows with no value" in text
