@@ -170,15 +170,16 @@ def noise() -> list[Labelled]:
     return tables
 
 
-def rates(method: str, rows: int, columns: int, shape: str, seed: int) -> list[float]:
-    """The share of clean rows flagged, recall and precision on noise, and recall on a clump."""
-    shares = []
+def rates(methods: list[str], rows: int, columns: int, shape: str, seed: int) -> list[list[float]]:
+    """Of each method: clean rows flagged, recall and precision on noise, and recall on a clump."""
+    shares: list[list[float]] = [[] for _ in methods]
     for extra in ("", "noise", "clump"):
         table, truth = synthetic.table(shape, rows, columns, extra, seed=seed)
-        flagged = np.asarray(outsift.detect(table, method=method, quiet=True).outlier)
-        shares.append(flagged[truth].mean() if extra else flagged.mean())
-        if extra == "noise":
-            shares.append(flagged[truth].sum() / max(flagged.sum(), 1))
+        for own, method in zip(shares, methods, strict=True):
+            flagged = np.asarray(outsift.detect(table, method=method, quiet=True).outlier)
+            own.append(flagged[truth].mean() if extra else flagged.mean())
+            if extra == "noise":
+                own.append(flagged[truth].sum() / max(flagged.sum(), 1))
     return shares
 
 
@@ -186,8 +187,9 @@ def cutoff(methods: list[str], sizes: list[int], widths: list[int], seeds: int) 
     names = "Method", "Rows", "Clean rows flagged", "Noise recall", "Noise precision"
     cases = list(product(widths, synthetic.SHAPES, range(seeds)))
     heading(f"Cut-offs: worst (mean) of {len(cases)} tables", *names, "Clump recall")
-    for method, rows in product(methods, sizes):
-        clean, *others = np.transpose([rates(method, rows, *case) for case in cases])
+    results = {rows: np.array([rates(methods, rows, *case) for case in cases]) for rows in sizes}
+    for (place, method), rows in product(enumerate(methods), sizes):
+        clean, *others = results[rows][:, place].T
         shares = (f"{values.min():.2f} ({values.mean():.2f})" for values in others)
         row(f"`{method}`", f"{rows:,}", f"{clean.max():.2%} ({clean.mean():.2%})", *shares)
 

@@ -106,12 +106,20 @@ def csv(data: Path) -> None:
     row("mixture", typed, text, polars, f"{(text.seconds - typed.seconds) / polars.seconds:.1f}")
 
 
+def grid(data: Path) -> None:
+    header("100M x 3, not compressed", "Parquet", "NetCDF", "Ratio")
+    forms = [tables.make(data, 100 * M, 3, "mixture", form) for form in ("plain-parquet", "netcdf")]
+    table, cells = map(ours, forms)
+    row("mixture", table, cells, f"{cells.seconds / table.seconds:.1f}")
+
+
 def segments(data: Path) -> None:
     header("Table", "Segments", "`--by`", "`--filter none`, pooled", "Ratio")
     for millions, count, huge in (
         (20, 1000, 0),
-        (0.2, 1000, 0),
-        (1, 5000, 0),
+        (20, 10, 0),
+        (0.5, 10_000, 0),
+        (5, 100_000, 0),
         (10.2, 1000, 0.98),
     ):
         table = tables.make(data, round(millions * M), 3, "mixture")
@@ -233,6 +241,7 @@ SECTIONS = {
         shapes,
         share,
         csv,
+        grid,
         segments,
         new_rows,
         written,

@@ -96,7 +96,8 @@ def _reference(reference: Reference) -> Json:
 def _block(reduced: Reduced) -> list:
     block = reduced.block
     assert isinstance(block.origin, tuple)
-    return [list(map(_name, block.origin)), block.start, block.size, _name(reduced.notes)]
+    place = [block.start, block.size, block.scattered_from]
+    return [list(map(_name, block.origin)), place, _name(reduced.notes)]
 
 
 def _load_reference(stages: Group, kept: Json, options: MethodOptions) -> Reference:
@@ -113,8 +114,8 @@ def _load_reference(stages: Group, kept: Json, options: MethodOptions) -> Refere
     )
     borders, tiles, size = kept["index"]
     blocks = [
-        Reduced(Block(tuple(stages / band for band in bands), start, rows), stages / notes, 0)
-        for bands, start, rows, notes in kept["blocks"]
+        Reduced(Block(tuple(stages / band for band in bands), *place), stages / notes, 0)
+        for bands, place, notes in kept["blocks"]
     ]
     index = Index(stages / borders, stages / tiles, size)
     return Reference(Layout(*kept["layout"]), model, index, blocks, stages / kept["sample"])

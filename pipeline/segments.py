@@ -1,6 +1,7 @@
 """`--by`: each segment is judged against itself, as if it were the only table.
 
-Every row gets its exact score, divided by its segment's threshold.
+Scores are divided by their segment's threshold. Only a very large segment goes through the filter.
+Whether any other is judged in memory depends on the layout, so all its rows get exact scores.
 """
 
 import contextlib
@@ -11,7 +12,7 @@ from outsift import judging
 from outsift.engine.runner import StageRunner
 from outsift.engine.shuffle import ShuffleInput
 from outsift.judging import Judged, TooFewRowsError
-from outsift.stages import divide, flag, scan, segment
+from outsift.stages import divide, flag, scan, segment, write
 from outsift.stages.divide import Divided, Routing
 from outsift.stages.read import Block, Input
 from outsift.stages.rim import Reference
@@ -39,11 +40,13 @@ class Segments:
     fleet: Fleet
     small: Segmented
     large: list[Judged]
+    estimates: list[list[ShuffleInput]]  # of each large segment, for each chunk of the result
     unscored: list[int] = field(default_factory=list)  # the first rows of large segments
 
     @property
     def scores(self) -> list[list[ShuffleInput]]:
-        return [self.small.scores, *(judged.scores for judged in self.large)]
+        """The exact ones come last, and replace the estimates."""
+        return [*self.estimates, self.small.scores, *(judged.scores for judged in self.large)]
 
     @property
     def verdicts(self) -> list[Group]:
@@ -63,7 +66,6 @@ def judge(
     options: MethodOptions,
     wanted: int | None,
 ) -> Segments:
-    options = replace(options, filter="none") if options.filter == "adaptive" else options
     # DOM's grid gives its dropped rows no score, so it is only applied to segments in memory.
     given = Routing(4 * table.layout.chunks, []) if options.filter == "dom" else None
     divided = divide.run(runner, source, table, by, options.neighbours, given)
@@ -89,22 +91,30 @@ def judge_new(
             large.append(judging.judge_new(runner, own, old.large[key], key))
         else:
             unscored.append(blocks[0].first)
-    return Segments(old, small, large, unscored)
+    return Segments(old, small, large, _estimates(runner, table, large), unscored)
 
 
 def _judge(
     runner: StageRunner, table: Table, divided: Divided, options: MethodOptions, quota: Quota
 ) -> Segments:
-    small = segment.run(runner, table, divided.buckets, options, quota)
+    unfiltered = replace(options, filter="none") if options.filter == "adaptive" else options
+    small = segment.run(runner, table, divided.buckets, unfiltered, quota)
     large: dict[int, Judged] = {}
     for key, blocks in divided.large.items():
         own = _table(runner, table, blocks, options)
+        chosen = options if own.rows > divide.FILTERED_ROWS else unfiltered
         with contextlib.suppress(TooFewRowsError):
-            large[key] = judging.judge(runner, own, options, quota.demand(own.rows), key)
+            large[key] = judging.judge(runner, own, chosen, quota.demand(own.rows), key)
     references = {key: judged.reference for key, judged in large.items()}
-    fleet = Fleet(divided.routing, divided.buckets, references, options, quota)
+    fleet = Fleet(divided.routing, divided.buckets, references, unfiltered, quota)
     unscored = [blocks[0].first for key, blocks in divided.large.items() if key not in large]
-    return Segments(fleet, small, list(large.values()), unscored)
+    judged = list(large.values())
+    return Segments(fleet, small, judged, _estimates(runner, table, judged), unscored)
+
+
+def _estimates(runner: StageRunner, table: Table, large: list[Judged]) -> list[list[ShuffleInput]]:
+    covered = (judged for judged in large if judged.reference.model.covered)
+    return [write.estimates(runner, table.layout, j.reference.model, j.reduced) for j in covered]
 
 
 def _table(runner: StageRunner, whole: Table, blocks: list[Block], options: MethodOptions) -> Table:

@@ -139,7 +139,7 @@ def _tiles(
         # The sample itself is kept too, and counts for as much as it is of all that is.
         points = np.concatenate([some[kept], some[:: max(sampled.total // len(points), 1)]])
         # What is left would often fit one tile, and leave all but one core idle.
-        chunk_rows = min(chunk_rows, max(rows // 4, chunk_rows // 8))
+        chunk_rows = min(chunk_rows, max(rows // 4, chunk_rows // 16))
     else:
         points = sampled.for_tiles(chunk_rows)
     tiles = draw_tiles(points, sampled.encoder.weights, chunk_rows * len(points) / rows)

@@ -22,6 +22,9 @@ from outsift.workers.prepare.sampling import spaced
 
 _SAMPLED = 32  # keys, for each stretch of rows as long as the largest small segment
 _ALWAYS_SMALL = 30_000  # rows, if a block holds as many; the stages would take longer to start
+# Past the second number of rows a segment goes through the filter. That is so far past the first
+# that a rough count does not call it small.
+_NEVER_SMALL, FILTERED_ROWS = 100_000, 250_000
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ def run(
 ) -> Divided:
     """New rows follow the finished run's `routing`."""
     layout = table.layout
-    small = max(2 * layout.buffer // (40 * k + 32 * layout.columns), 1)
+    small = min(2 * layout.buffer // (40 * k + 32 * layout.columns), _NEVER_SMALL)
     small = max(small, min(layout.chunk_rows, _ALWAYS_SMALL))
     sampled = min(_SAMPLED * layout.rows // small + 1, layout.rows)
     keys, samples = _keys(runner, source, by, sampled)

@@ -36,7 +36,7 @@ class Encoding:
 @dataclass(frozen=True)
 class Fitted:
     encoding: Encoding
-    sample: Group  # "columns", the sampled rows' numbers, and their "rows"
+    sample: Group  # the sampled "rows", with their numbers ("columns"), "points" and "kinds"
     searched: int  # sampled rows that have a point
 
 
@@ -57,9 +57,10 @@ def _fit(task: Task, table: Table, scale: str, given: Group | None) -> Result:
     encoder = Encoder(given.load()) if given else fit_encoder(numbers, table.columns(), scale)
     task.save(task.group / "encoder", encoder.state)
     dtype = encoder.point_type()
-    searched = int(np.count_nonzero(encoder.encode(numbers, dtype).kinds == SEARCHED))
-    counts = {"rows_in": len(rows), "rows_out": searched}
-    return {"columns": numbers.T, "rows": rows, "dtype": dtype.name, **counts}
+    points, kinds = encoder.encode(numbers, dtype)
+    sample = {"columns": numbers.T, "rows": rows, "points": points.T, "kinds": kinds}
+    counts = {"rows_in": len(rows), "rows_out": int(np.count_nonzero(kinds == SEARCHED))}
+    return {**sample, "dtype": dtype.name, **counts}
 
 
 def _gather(task: Task, table: Table, old: Encoding) -> Result:

@@ -13,6 +13,7 @@ from outsift.workers.calibration import Sampled
 from outsift.workers.filters import cover, planning
 from outsift.workers.filters.cover import Frame
 from outsift.workers.neighbours.table import Found, join
+from outsift.workers.prepare.encoder import Encoded
 
 # From this many sampled values on, the searches are worth sharing between two tasks.
 _SHARED_VALUES = 2**16
@@ -26,9 +27,11 @@ class Probed:
     shares: tuple[Group, ...] = ()
 
     def sampled(self) -> Sampled:
-        columns, rows = self.fitted.sample.load("columns", "rows").values()
+        stored = self.fitted.sample.load("columns", "rows", "points", "kinds")
+        columns, rows, points, kinds = stored.values()
+        encoder, encoded = self.fitted.encoding.encoder(), Encoded(points.T, kinds)
         drops = self.dropping.grid().drops if self.dropping else None
-        return Sampled.of(self.fitted.encoding.encoder(), columns.T, rows, self.rows, drops)
+        return Sampled.of(encoder, columns.T, rows, self.rows, drops, encoded)
 
     def probes(self) -> Found:
         return join([Found(**(share / "probes").load()) for share in self.shares])

@@ -111,9 +111,8 @@ def _plan(
 ) -> Result:
     """Join the gaps, and draw tiles from the sampled rows that are like the rim's."""
     least = rim.least_marks(np.min([some.array("gaps") for some in gaps], axis=0))
-    columns, encoder = sample.array("columns"), model.encoder()
-    some = columns[:, spaced(sampled_for_tiles(rows, chunk_rows), columns.shape[1])]
-    points = encoder.encode(some.T, np.dtype(model.encoding.dtype)).points
+    columns, encoder = sample.array("points"), model.encoder()
+    points = columns[:, spaced(sampled_for_tiles(rows, chunk_rows), columns.shape[1])].T
     picked = rim.pick(least, *model.cover().locate(points, model.method()))
     tiles = draw_tiles(points[picked], encoder.weights, chunk_rows * len(points) / rows)
     task.save(task.group / "tiles", tiles._asdict())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from outsift.engine.runner import Stage, StageRunner
-from outsift.engine.shuffle import ShuffleInput
+from outsift.engine.shuffle import ShuffleInput, ShufflePlan
 from outsift.engine.task import Result, Task
 from outsift.stages.calibrate import Model
 from outsift.stages.layout import Layout
@@ -40,6 +40,28 @@ def run(
     return runner.stage("write", _write, arguments)
 
 
+def estimates(
+    runner: StageRunner, layout: Layout, model: Model, reduced: Sequence[Reduced]
+) -> list[ShuffleInput]:
+    """For `run`, from a segment's blocks, whose rows are scattered over the result's chunks."""
+    plan = layout.to_chunks(len(reduced))
+    stage = runner.stage("estimate", _send_estimates, [(layout, model, b, plan) for b in reduced])
+    return runner.deliver("estimate", stage, plan)
+
+
+def _send_estimates(
+    task: Task, layout: Layout, model: Model, reduced: Reduced, plan: ShufflePlan
+) -> Result:
+    block = reduced.block
+    score, status = np.empty(block.size), np.full(block.size, CLEARED, np.uint8)
+    _estimate(model, reduced, block.start, score, status)
+    places = np.flatnonzero(status == CLEARED)
+    rows: np.ndarray = block.rows(places).astype(layout.row_type)
+    estimate = score[places] / model.divisor
+    task.writer(plan).send(rows // layout.chunk_rows, rows=rows, estimate=estimate)
+    return {"rows_in": block.size, "rows_out": len(rows)}
+
+
 def _write(
     task: Task,
     layout: Layout,
@@ -59,11 +81,13 @@ def _write(
     for reduced in blocks:
         assert model
         _estimate(model, reduced, start, score, status)
-    for exact in (fragment for incoming in inputs for fragment in task.read(incoming)):
-        places = np.subtract(exact["rows"], start, dtype=np.int64)
-        score[places], status[places] = exact["score"], SCORED
-        if "outlier" in exact:
-            outlier[places] = exact["outlier"]
+    for sent in (fragment for incoming in inputs for fragment in task.read(incoming)):
+        places = np.subtract(sent["rows"], start, dtype=np.int64)
+        estimated = "estimate" in sent
+        score[places] = sent["estimate" if estimated else "score"]
+        status[places] = CLEARED if estimated else SCORED
+        if "outlier" in sent:
+            outlier[places] = sent["outlier"]
     arrays: list[np.ndarray] = [score, outlier, status]
     named = dict(zip(RESULT, arrays, strict=True))
     write_chunks({chunk_url(f"{result.url}/{n}", [task.number]): a for n, a in named.items()})

@@ -1,7 +1,8 @@
 """Runs stored in each released format still open, whole.
 
 `formats/<format>.zip` holds a run of `table()` for each method, made with top=5 and chunk_rows=100,
-and the scores that each gave to the table and to `NEW`.
+and the scores that each gave to the table and to `NEW`. From format 2 it also holds two runs of
+`fleet()`, pooled and by shop. They were made with a sample of 400 rows, so that they have a cover.
 """
 
 import json
@@ -9,6 +10,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from oracle import arrays, brute_force
 
@@ -54,3 +56,19 @@ def test_scores_stored_with_robust_scaling_are_distances(stored):
     run = outsift.open(stored / "knn")
     points = table() * (run.result / "encoder").array("weights")
     np.testing.assert_allclose(run.score, brute_force(points, 10)[0].mean(axis=1))
+
+
+def fleet():
+    steps = np.arange(2000.0)
+    return pa.table({"x": np.tan(steps**2), "y": np.sin(steps), "shop": steps % 50 == 0})
+
+
+@pytest.mark.parametrize("version", [2], indirect=True)
+@pytest.mark.parametrize("name", ["pooled", "by shop"])
+def test_a_stored_cover_still_clears_and_scores_new_rows(stored, name):
+    run, expected = outsift.open(stored / name), json.loads((stored / "scores.json").read_text())
+    np.testing.assert_array_equal(run.score, expected[name]["table"])
+    scored = outsift.score(run, fleet()[:300])
+    np.testing.assert_allclose(scored.score, expected[name]["new"], rtol=1e-5)
+    stages = [stage["stage"] for stage in scored.summary["stages"]]
+    assert scored.summary["counts"]["cleared"] > 200 and "rim-answer" in stages

@@ -6,6 +6,7 @@ import pytest
 from oracle import arrays, detect, highest
 
 import outsift
+from outsift.stages import divide
 from outsift.workers.options import METHODS
 
 SIZES = {"large": 2500, "mid": 300, "small": 40, "tiny": 6, "pair": 2}
@@ -95,3 +96,21 @@ def test_a_fleet_of_real_servers(shared):
     path = shared / "tables" / "servers.csv.gz"
     flags = detect(path, by="host")[1]
     assert flags.sum() < 200 and pd.read_csv(path)["incident"][flags].nunique() >= 11
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_very_large_segment_is_filtered_as_it_would_be_alone(method, small_sample, monkeypatch):
+    monkeypatch.setattr(divide, "FILTERED_ROWS", 2000)
+    frame, new = fleet(), fleet(1)
+    rows, new_rows = (some["shop"] == "large" for some in (frame, new))
+    frame.loc[rows.idxmax(), ["x", "y"]] = np.nan
+    run = outsift.detect(frame, by="shop", method=method, chunk_rows=250)
+    alone = outsift.detect(frame[rows], method=method)
+    scored = outsift.score(run, new), outsift.score(alone, new[new_rows])
+    for (whole, own), chosen in (((run, alone), rows), (scored, new_rows)):
+        scores, flags, status = (array[chosen] for array in arrays(whole))
+        expected = arrays(own)
+        np.testing.assert_array_equal((flags, status), expected[1:])
+        np.testing.assert_allclose(scores / np.nanmax(scores), expected[0] / np.nanmax(expected[0]))
+        assert (status == 1).mean() > 0.7
+    assert (arrays(run)[2][~rows] != 1).all()

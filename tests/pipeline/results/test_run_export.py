@@ -149,3 +149,17 @@ def test_arrow_from_files_whose_categories_differ(tmp_path, name):
     ).read_all()
     assert table["shop"].to_pylist() == ["shop 0"] * 50 + ["shop 1"] * 50
     assert table["outsift_file"].to_pylist() == ["0.parquet"] * 50 + ["1.parquet"] * 50
+
+
+@pytest.mark.parametrize("odd", [None, 2**60 + 1, 7])
+def test_the_flagged_rows_of_plain_numbers_are_kept_to_the_bit(odd, tmp_path):
+    """They are rebuilt from the scored numbers, unless a null or a vast integer is among them."""
+    rng = np.random.default_rng(0)
+    kinds = {"a": np.float32, "b": np.float64, "c": np.int8, "d": np.uint32}
+    columns = {name: rng.normal(50, 5, 300).astype(kind) for name, kind in kinds.items()}
+    columns["a"][:3], columns["b"][0] = (900.1, -900.1, 5000.1), -0.0
+    table = pa.table({**columns, "e": pa.array([odd, *range(299)], pa.int64())})
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=2)
+    outsift.detect(tmp_path / "in.parquet", top=3, chunk_rows=100).export(tmp_path / "out.parquet")
+    found = pq.read_table(tmp_path / "out.parquet", columns=table.column_names)
+    assert found.equals(table[:3]) and np.signbit(found["b"][0].as_py())

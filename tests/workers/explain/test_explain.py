@@ -86,3 +86,10 @@ def test_in_a_point_cloud_the_height_is_held_against_the_ground_around():
     found = explained(ground, [[100, 250, 60], [400, 250, 80]], "none", point_cloud=True)
     assert found["columns"][:, 0].tolist() == [2, -1]
     assert found["usual"][0, 0] == pytest.approx(20, abs=1)
+
+
+def test_of_many_impossible_values_the_farthest_are_named_with_their_medians():
+    ordinary = np.random.default_rng(0).normal(size=(2000, 30))
+    row = np.r_[np.full(20, 8.0), 30, 50, 40, np.zeros(7)]
+    causes = explained(ordinary, [row])
+    assert causes["columns"].tolist() == [[21, 22, 20]] and np.abs(causes["usual"]).max() < 0.2

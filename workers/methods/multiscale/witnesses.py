@@ -84,7 +84,7 @@ def _compact_sets(points: np.ndarray, size: int) -> np.ndarray:
     count, weights = len(points), np.ones(points.shape[1])
     scale = np.sort(np.abs(points).max(axis=1))[3 * count // 4] or 1.0
     narrow = (points / scale).clip(-_FARTHEST, _FARTHEST).astype(np.float32)
-    cells = build([(narrow, np.arange(count))], weights)
+    cells = build([(narrow, np.arange(count, dtype=np.uint32))], weights)
     # The fractions break ties at random.
     held, sets = np.random.default_rng(0).random(count), []
     for _ in range(_ROUNDS):
