@@ -1,10 +1,9 @@
 """A run's input, opened again and matched to the run's rows."""
 
-from dataclasses import fields
 from itertools import accumulate
-from typing import Any
 
 from outsift.results.export import FileRows, Stretch, changed
+from outsift.settings import chosen
 from outsift.storage.errors import InputError
 from outsift.storage.options import ReadOptions
 from outsift.storage.readers import Source, registry
@@ -24,7 +23,7 @@ class Origin:
         except InputError as error:
             raise changed(str(error)) from error
         self._run, self._files = run, list_files(inputs)
-        self.source = Source(inputs, self._files, _read_options(run))
+        self.source = Source(inputs, self._files, chosen(ReadOptions, run.manifest.settings))
         self.names = relative_names(inputs, self.source.paths)
 
     def whole(self) -> Stretch:
@@ -80,10 +79,3 @@ def file_rows(run: StoredRun) -> FileRows | None:
     except InputError:
         return None
     return FileRows(origin.names, [stretch.start for stretch in origin.each_file()])
-
-
-def _read_options(run: StoredRun) -> ReadOptions:
-    settings = run.manifest.settings
-    given = {f.name: settings[f.name] for f in fields(ReadOptions) if f.name in settings}
-    options: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
-    return ReadOptions(**options)
