@@ -27,6 +27,7 @@ from outsift.storage.readers.listing import fingerprint, list_files, revision
 from outsift.storage.readers.naming import relative_names
 from outsift.storage.readers.spooled import rewording
 from outsift.storage.run.origin import guard_for, has_moved_to
+from outsift.storage.run.results import MOST_CHUNK_ROWS
 from outsift.storage.run.store import FORMAT, Store
 from outsift.workers.options import USUAL_K
 
@@ -123,6 +124,7 @@ def _run(
         stages=[StageRecord(group=name, **record) for name, record in runner.records.items()],
         threads=runner.executor.resources.threads,
         seconds=0.0,
+        compressed=True,
         point_cloud=settings.judging.point_cloud,
         location=runner.store.url,
         revision=version,
@@ -239,6 +241,7 @@ def _budget(
     if before and needed(before) > resources.memory:
         before = None
     chunk_rows = settings.chunk_rows or before or budget.choose_chunk_rows(rows, columns, resources)
+    chunk_rows = min(chunk_rows, MOST_CHUNK_ROWS)
     memory = needed(chunk_rows)
     remedy = "Raise --memory-limit" + (" or lower --chunk-rows." if settings.chunk_rows else ".")
     budget.require_memory(memory, resources, remedy)

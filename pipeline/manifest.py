@@ -95,6 +95,7 @@ class Manifest(Outcome):
     stages: list[StageRecord]
     threads: int
     seconds: float
+    compressed: bool = False  # the three result arrays
     point_cloud: bool = False
     file_names: list[str] | None = None
     location: str | None = None

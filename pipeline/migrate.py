@@ -1,7 +1,7 @@
 """All that knows run format 1, which outsift 0.1.0 wrote. Such a store is read, never rewritten.
 
-Its score, outlier and status arrays are already as they are today. The attributes are translated
-on opening, and the group under `results/` in a temporary folder.
+Its score, outlier and status arrays differ only in not being compressed. The attributes are
+translated on opening, and the group under `results/` in a temporary folder.
 """
 
 from dataclasses import replace
@@ -11,7 +11,8 @@ import numpy as np
 
 from outsift.manifest import Manifest
 from outsift.storage.run.group import Group
-from outsift.storage.run.store import RESULT, Store, result_chunk
+from outsift.storage.run.results import RESULT, result_chunk
+from outsift.storage.run.store import Store
 from outsift.workers.options import MethodOptions
 
 if TYPE_CHECKING:
@@ -121,7 +122,9 @@ def _shown(store: Store, run: Manifest, sample: dict[str, np.ndarray]) -> dict[s
     chunks, places = np.divmod(sample["rows"], run.chunk_rows)
     for chunk in [] if run.reference else np.unique(chunks).tolist():
         here = chunks == chunk
-        shown["outlier"][here] = result_chunk(store.root, "outlier", chunk)[places[here]]
+        shown["outlier"][here] = result_chunk(store.root, "outlier", chunk, run.compressed)[
+            places[here]
+        ]
     return shown
 
 

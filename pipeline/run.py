@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from outsift.storage.errors import InputError
-from outsift.storage.run.store import RESULT
+from outsift.storage.run.results import RESULT
 from outsift.stored import StoredRun, stored_chunk
 
 if TYPE_CHECKING:
@@ -136,8 +136,6 @@ class Run(StoredRun):
         sizes = (self.summary["chunk_rows"],) * whole + (rest,) * bool(rest)
         key = f"{name}-{dask.base.tokenize(self._stored.url)}"
         # The tasks hold the store, so that a temporary one lasts as long as the array.
-        graph = {
-            (key, n): (partial(stored_chunk, self.store, self._stored, name, n, size),)
-            for n, size in enumerate(sizes)
-        }
+        read = partial(stored_chunk, self.store, self._stored, self.manifest.compressed)
+        graph = {(key, n): (partial(read, name, n, size),) for n, size in enumerate(sizes)}
         return dask.array.Array(graph, key, (sizes,), RESULT[name])

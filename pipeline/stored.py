@@ -13,7 +13,8 @@ from outsift import migrate
 from outsift.manifest import Manifest
 from outsift.storage.errors import InputError
 from outsift.storage.run.group import Group
-from outsift.storage.run.store import Store, result_chunk
+from outsift.storage.run.results import result_chunk
+from outsift.storage.run.store import Store
 
 
 class StoredRun:
@@ -43,10 +44,12 @@ class StoredRun:
     def chunk(self, name: str, number: int) -> np.ndarray:
         """One of the chunks, of `summary["chunk_rows"]` rows, of a result array."""
         rows = self.manifest.counts.rows - number * self.manifest.chunk_rows
-        return stored_chunk(self.store, self._stored, name, number, rows)
+        return stored_chunk(self.store, self._stored, self.manifest.compressed, name, number, rows)
 
 
-def stored_chunk(store: Store, result: Group, name: str, number: int, rows: int) -> np.ndarray:
+def stored_chunk(
+    store: Store, result: Group, compressed: bool, name: str, number: int, rows: int
+) -> np.ndarray:
     if result.attributes() is None:
         raise InputError(f"The run at {store.url} was replaced or removed. Open it again.")
-    return result_chunk(store.root, name, number)[:rows]
+    return result_chunk(store.root, name, number, compressed)[:rows]

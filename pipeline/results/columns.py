@@ -10,7 +10,7 @@ import pyarrow as pa
 from outsift.results.explained import explained
 from outsift.results.originals import added_names
 from outsift.storage.readers.convert import to_arrow, to_numpy
-from outsift.storage.run.store import RESULT
+from outsift.storage.run.results import RESULT
 from outsift.stored import StoredRun
 
 _EXPLANATIONS = ("reason", "finding")

@@ -1,6 +1,7 @@
 """Keep: store what a finished run must be able to show, without its input or intermediates."""
 
 from bisect import bisect_left
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ from outsift.storage.readers.batches import BATCH_BYTES
 from outsift.storage.readers.convert import to_arrow
 from outsift.storage.run.group import Group, read_each
 from outsift.storage.run.records import pack
-from outsift.storage.run.store import RESULT, result_chunk
+from outsift.storage.run.results import RESULT, result_chunk
 from outsift.workers.prepare.sampling import shown_size, spaced
 
 _EXAMPLE_VALUES = 40_000  # of rows that are kept whole, to show what the unscored columns hold
@@ -78,9 +79,8 @@ def _values(
     result: Group,
 ) -> Result:
     chunks = range(start // layout.chunk_rows, -(-stop // layout.chunk_rows))
-    found = [
-        np.flatnonzero(result_chunk(result, "outlier", c)) + c * layout.chunk_rows for c in chunks
-    ]
+    flags = partial(result_chunk, result, "outlier", compressed=True)
+    found = [np.flatnonzero(flags(chunk)) + chunk * layout.chunk_rows for chunk in chunks]
     flagged = np.concatenate([np.zeros(0, np.int64), *found])
     flagged = flagged[(flagged >= start) & (flagged < stop)]
     rows = np.sort(

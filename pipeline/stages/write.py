@@ -11,8 +11,8 @@ from outsift.engine.task import Result, Task
 from outsift.stages.calibrate import Model
 from outsift.stages.layout import Layout
 from outsift.stages.reduce import Reduced
-from outsift.storage.run.group import Group, chunk_url, write_chunks
-from outsift.storage.run.store import CLEARED, RESULT, SCORED, SKIPPED
+from outsift.storage.run.group import Group
+from outsift.storage.run.results import CLEARED, RESULT, SCORED, SKIPPED, write_result_chunk
 from outsift.workers.prepare.kinds import Kind
 
 
@@ -90,8 +90,7 @@ def _write(
             outlier[places] = sent["outlier"]
     arrays: list[np.ndarray] = [score, outlier, status]
     named = dict(zip(RESULT, arrays, strict=True))
-    write_chunks({chunk_url(f"{result.url}/{n}", [task.number]): a for n, a in named.items()})
-    task.bytes += sum(array.nbytes for array in arrays)
+    task.bytes += write_result_chunk(result, task.number, named)
     return {
         **{name: array[shown] for name, array in named.items()},
         "cleared": int(np.count_nonzero(status[:count] == CLEARED)),

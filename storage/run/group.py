@@ -1,4 +1,4 @@
-"""Zarr 3 groups of uncompressed, checksummed arrays, which tasks write a whole chunk at a time.
+"""Zarr 3 groups of checksummed arrays, which tasks write a whole chunk at a time.
 
 Chunks go straight between NumPy's memory and the store. zarr-python reads them all, but would
 copy each chunk, take milliseconds for each array, and read a lost chunk as zeros.
@@ -143,6 +143,7 @@ def declare(
     shape: Sequence[int],
     chunks: Sequence[int],
     dimensions: Sequence[str] | None = None,
+    compressors: Sequence[dict[str, Any]] = (),
 ) -> None:
     """Write an array's metadata."""
     name = url.rpartition("/")[2]
@@ -158,7 +159,7 @@ def declare(
         "chunk_grid": {"name": "regular", "configuration": grid},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
         "fill_value": fill,
-        "codecs": [encoding, {"name": "crc32c"}],
+        "codecs": [encoding, *compressors, {"name": "crc32c"}],
         "dimension_names": dimensions or [f"{name}_{axis}" for axis in range(len(shape))],
     }
     _write_json(url, metadata)

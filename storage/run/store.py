@@ -8,24 +8,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import locket
-import numpy as np
 
 from outsift.storage import fs
 from outsift.storage.errors import InputError
-from outsift.storage.run.group import (
-    METADATA,
-    Group,
-    chunk_url,
-    declare,
-    read_chunk,
-    read_each,
-    zarr_keys,
-)
+from outsift.storage.run.group import METADATA, Group, chunk_url, read_each, zarr_keys
+from outsift.storage.run.results import RESULT, declare_result, result_chunk
 
 FORMAT = 2
-# The arrays at the root, with one value for each input row.
-RESULT = {"score": "float64", "outlier": "bool", "status": "uint8"}
-SCORED, CLEARED, SKIPPED = range(3)
 # The names that outsift gives to stages and results, and to saved tables. It deletes no others.
 _OWN_GROUP = re.compile(r"(.+-)?[0-9a-f]{12,}|layout")
 _OWN_TABLE = re.compile(r"\.?(table-)?[0-9a-f]{32}\..+")
@@ -147,8 +136,8 @@ class Store:
         self._finish(attributes)
 
     def _finish(self, attributes: dict[str, Any]) -> None:
-        staged, shape = self.results / attributes["result"], attributes["counts"]["rows"]
-        chunks = result_chunks(attributes)
+        staged, chunks = self.results / attributes["result"], result_chunks(attributes)
+        rows, chunk_rows = attributes["counts"]["rows"], attributes["chunk_rows"]
         fs.delete([f"{self.url}/{name}/{METADATA}" for name in RESULT])
 
         def move(name: str) -> None:
@@ -156,7 +145,7 @@ class Store:
             urls = [chunk_url(array, [chunk]) for chunk in chunks]
             fs.move([(chunk_url(f"{staged.url}/{name}", [c]), urls[c]) for c in chunks])
             fs.delete(list({f"{array}/{key}" for key in zarr_keys(fs.names(array))} - set(urls)))
-            declare(array, RESULT[name], [shape], [attributes["chunk_rows"]], ["row"])
+            declare_result(self.root, name, rows, chunk_rows, attributes.get("compressed", False))
             (staged / name).remove()
 
         fs.each(move, list(RESULT), lambda _: self.url)
@@ -168,10 +157,13 @@ class Store:
 
     def verify(self, attributes: dict[str, Any], staged: bool = False) -> None:
         """Read a result through, so that any damage raises DamagedRunError."""
-        result = self.results / attributes["result"]
+        result, compressed = (
+            self.results / attributes["result"],
+            attributes.get("compressed", False),
+        )
         for chunk in result_chunks(attributes):
             for name in RESULT:
-                result_chunk(result if staged else self.root, name, chunk)
+                result_chunk(result if staged else self.root, name, chunk, compressed)
         flagged = [f"flagged/{page}" for page in attributes["flagged_pages"]]
         values = [f"values/{page}" for page, _ in attributes["value_pages"]]
         for name in ("encoder", "sample", "method", *flagged, *values):
@@ -221,11 +213,6 @@ class Store:
 
 def result_chunks(attributes: dict[str, Any]) -> range:
     return range(-(-attributes["counts"]["rows"] // attributes["chunk_rows"]))
-
-
-def result_chunk(group: Group, name: str, chunk: int) -> np.ndarray:
-    """A chunk of a result array. The last one is padded to full length."""
-    return read_chunk(chunk_url(f"{group.url}/{name}", [chunk])).view(RESULT[name])
 
 
 def _is_leftover(name: str) -> bool:

@@ -50,6 +50,13 @@ def test_xarray_and_zarr_read_everything(table, store):
                 np.testing.assert_array_equal(zarr.open_array(path / name)[...], array)
 
 
+def test_a_result_of_estimates_takes_little_room(store):
+    run = outsift.detect(np.random.default_rng(0).normal(size=(200_000, 2)), store)
+    chunks = [path for name in ("score", "outlier", "status") for path in (store / name).iterdir()]
+    assert sum(path.stat().st_size for path in chunks) < 4 * 200_000
+    np.testing.assert_array_equal(zarr.open_array(store / "score")[:], run.score)
+
+
 def test_a_fragment_is_a_zarr_chunk(tmp_path):
     write_fragment(fragment_url(Group(str(tmp_path)), 1, 0), {"x": np.array([7, 8, 9], np.uint8)})
     declare_fragments(Group(str(tmp_path)), 2, 1)

@@ -7,6 +7,9 @@ import numpy as np
 from outsift.workers.filters.cover import mark_distances
 from outsift.workers.kernels.jit import kernel
 
+# An estimate is rounded down to about four digits. More would be noise, which does not compress.
+_KEPT_BITS = -1 << 40
+
 
 class Estimates(NamedTuple):
     """A row's estimate is its cell's `base`, plus `slope` times its distance from the centre."""
@@ -57,4 +60,5 @@ def _fill(
     out: np.ndarray,  # (n,)
 ) -> None:
     for i in range(len(out)):
-        out[i] = max(min(base[cells[i]] + rise[marks[i]], ceiling), 0.0)
+        estimate = np.float64(max(min(base[cells[i]] + rise[marks[i]], ceiling), 0.0))
+        out[i] = np.int64(estimate.view(np.int64) & _KEPT_BITS).view(np.float64)
