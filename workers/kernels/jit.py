@@ -21,7 +21,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import llvmlite
+import llvmlite.binding
 import numba
 import numpy as np
 from numba.core import config, event, serialize
@@ -35,13 +35,9 @@ _CHECKSUM = hashlib.sha256().digest_size
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """A compiled function. It may be a closure over numbers, kernels and inlined helpers."""
-    identity = _identity(function)
-    if function.__closure__:
-        # Machine code is linked by name, and the closures of one factory would share theirs.
-        function.__qualname__ += f"_{identity[:12]}"
+    """A compiled function that Python calls. It may call the two kinds of helper, but no kernel."""
     compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
-    compiled._cache = _Cache(identity)
+    compiled._cache = _Cache(_identity(function))
     return compiled
 
 
@@ -76,7 +72,7 @@ class _Cache(NullCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # It holds addresses in this process.
             return
-        code = serialize.dumps(result._reduce())
+        code = serialize.dumps(_callable_only(result))
         with contextlib.suppress(OSError):  # The next run compiles it again.
             _write(self._path(signature, result.target_context), code)
 
@@ -87,6 +83,17 @@ class _Cache(NullCache):
         versions = [sys.version, numba.__version__, llvmlite.__version__, np.__version__]
         switches = [getattr(config, name) for name in ("BOUNDSCHECK", "OPT", "DEBUGINFO_DEFAULT")]
         return _folder() / _digest(self._identity, arguments, processor, versions, switches)
+
+
+def _callable_only(result: Any) -> tuple:
+    """The arguments of `CompileResult._rebuild`, without what only other compiled code would use.
+
+    That is the LLVM source and the helpers' Python globals, which are most of the time to load.
+    """
+    (name, kind, (machine_code, _)), *description, _helpers = result._reduce()
+    entry = f'@"{result.fndesc.llvm_cpython_wrapper_name}" = global i8 0'  # Numba looks it up.
+    source = llvmlite.binding.parse_assembly(entry).as_bitcode()
+    return (name, kind, (machine_code, source)), *description, ()
 
 
 def _write(path: Path, code: bytes) -> None:
@@ -111,14 +118,9 @@ def _folder() -> Path:
     raise PermissionError("There is no folder for compiled kernels.")
 
 
-def _identity(value: Any) -> str:
-    """A digest of a function, the source that it can reach, and the values that it closes over."""
-    value = inspect.unwrap(value)
-    if not inspect.isfunction(value):
-        return _digest(pickle.dumps(value))
-    enclosed = [_identity(cell.cell_contents) for cell in value.__closure__ or ()]
-    place = (value.__module__, value.__qualname__, value.__code__.co_firstlineno)
-    return _digest(place, _reach(value.__module__), enclosed)
+def _identity(function: Callable[..., Any]) -> str:
+    """A digest of a function's name, and of the source that it can reach."""
+    return _digest(function.__module__, function.__qualname__, _reach(function.__module__))
 
 
 def _reach(module: str) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import pkgutil
 import shutil
 import sys
 import tempfile
@@ -11,6 +12,7 @@ import numba
 import pytest
 from numba.core.registry import cpu_target
 
+from outsift import workers
 from outsift.workers.kernels import jit
 
 SOURCES = {
@@ -32,11 +34,6 @@ from toy import helpers
 @kernel
 def advance(x):
     return helpers.step(x)
-def times(factor, step=helpers.step):
-    @kernel
-    def multiply(x):
-        return step(x) * factor
-    return multiply
 """,
 }
 
@@ -89,10 +86,17 @@ def test_another_processor_gets_its_own_code(toy, monkeypatch):
     assert call(next_run().advance) == (2, "compiled")
 
 
-def test_closures_are_told_apart(toy):
-    for way in ("compiled", "loaded"):
-        times = next_run().times
-        assert [call(times(3)), call(times(4))] == [(6, way), (8, way)]
+def test_no_kernel_calls_another():
+    """A stored kernel has no LLVM source that another could be linked with."""
+    compiled = [
+        value.py_func
+        for module in pkgutil.walk_packages(workers.__path__, "outsift.workers.")
+        for value in vars(importlib.import_module(module.name)).values()
+        if isinstance(value, numba.core.dispatcher.Dispatcher)
+    ]
+    called = [f.__globals__.get(name) for f in compiled for name in f.__code__.co_names]
+    assert len(compiled) > 50
+    assert not any(isinstance(getattr(callee, "_cache", None), jit._Cache) for callee in called)
 
 
 def test_runs_that_save_at_once_keep_each_signature_whole(toy):
