@@ -7,7 +7,7 @@ method), "min", "max", "above" and "below". A field without help is no option.
 import operator
 import os
 import types
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from itertools import chain
 from numbers import Integral, Real
@@ -130,7 +130,10 @@ def _checked(option: Field, value: Any) -> Any:
 
 def _converted(kind: Any, value: Any, name: str) -> Any:
     if kind is tuple:
-        return tuple(value.split(",") if isinstance(value, str) else map(str, value))
+        values = (
+            value if isinstance(value, Iterable) else [value]
+        )  # A frame's column may be named 0.
+        return tuple(value.split(",") if isinstance(value, str) else map(str, values))
     if kind in (int, float):
         if isinstance(value, bool) or not isinstance(value, Integral if kind is int else Real):
             raise InputError(f"{name} must be a {'whole ' * (kind is int)}number, not {value!r}.")
