@@ -1,6 +1,6 @@
 """The stages in order. Read this first, then `judging`: they follow a row from input to score."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,9 +11,10 @@ from outsift.engine.runner import StageRunner
 from outsift.frozen import Frozen
 from outsift.judging import Judged
 from outsift.manifest import Counts, DomCounts, Outcome, SegmentCounts
-from outsift.results import drift
+from outsift.results import cells, drift, originals
 from outsift.segments import Fleet, Segments
-from outsift.stages import fit, flag, keep, read, scan, write
+from outsift.stages import fit, flag, keep, read, scan, segment, write
+from outsift.stages.fit import Encoding
 from outsift.stages.read import Input
 from outsift.stages.scan import Table
 from outsift.storage.errors import InputError
@@ -69,10 +70,11 @@ def score_new(runner: StageRunner, work: Work, old: Frozen) -> Outcome:
     else:
         judged = judging.judge_new(runner, table, reference)
     top = TopN.at(cutoff) if old.options.ranked else None
-    outcome = _finish(runner, work, source, table, judged, old.options, top)
+    finished = StoredRun(old.url)
+    outcome = _finish(runner, work, source, table, judged, old.options, top, finished)
     outcome.cutoff, outcome.reference = cutoff, old.url
     outcome.notes += old.notes
-    outcome.drift = drift.measure(StoredRun(old.url), work.result, outcome)
+    outcome.drift = drift.measure(finished, work.result, outcome)
     return outcome
 
 
@@ -129,17 +131,20 @@ def _finish(
     judged: Judged | Segments,
     options: MethodOptions,
     top: TopN | None,
+    reference: StoredRun | None = None,
 ) -> Outcome:
-    """Flag, write the result arrays, and keep what explains them."""
+    """Flag, write the result arrays, and keep what explains them. New rows have a `reference`."""
     layout, result, names = table.layout, work.result, work.source.columns
     flags, shown = flag.run(runner, layout, judged.verdicts, top, result), keep.shown_rows(table)
     if isinstance(judged, Segments):
-        # The pooled encoder only places rows in the report's pictures.
-        fitted, model, blocks = fit.run(runner, table, str(options.scale)), None, []
+        fitted, model, blocks = _pooled(runner, table, options, reference), None, []
+        unjudged = judged.unjudged
         scores, unscored = judged.scores, sorted(judged.small.examples + judged.unscored)[:5]
     else:
         fitted, model, blocks = judged.fitted, judged.reference.model, judged.reduced
         scores, unscored = [judged.scores], []
+        at_risk = not reference.old if reference else table.gaps  # Format 1 kept too little.
+        unjudged = segment.unjudged(runner, table, judged.reference) if at_risk else []
     written = write.run(runner, layout, model, blocks, [*scores, flags.verdicts], shown, result)
     examples = (
         keep.example_rows(shown, len(work.source.names)) if work.source.ignored else shown[:0]
@@ -161,6 +166,7 @@ def _finish(
             flagged=flags.count,
         ),
         missing={names[j]: count for j, count in table.gaps.items()},
+        unjudged=_by_name(unjudged, names, isinstance(judged, Segments)),
         cutoff=flags.cutoff,
         k=model.options.neighbours if model else options.neighbours,
         method=facts["method"],
@@ -181,19 +187,42 @@ def _finish(
         outcome.segments = SegmentCounts(
             count, judged.small.unscored + len(judged.unscored), unscored
         )
-    _require_scored(outcome)
+    _require_scored(work, outcome, _scorable(table, options))
     return outcome
 
 
-def _require_scored(outcome: Outcome) -> None:
+def _pooled(
+    runner: StageRunner, table: Table, options: MethodOptions, reference: StoredRun | None
+) -> fit.Fitted:
+    """One encoder for all segments. It only names the constant columns, and draws pictures."""
+    if reference is None:
+        return fit.run(runner, table, str(options.scale))
+    return fit.for_new_rows(runner, table, Encoding(reference.result / "encoder", "float64"))
+
+
+def _by_name(
+    unjudged: list[segment.Unjudged], names: Sequence[str], segmented: bool
+) -> dict[str, dict[str, int]]:
+    totals: dict[str, dict[str, int]] = {}
+    for j, rows, count in sorted(unjudged):
+        total = totals.setdefault(names[j], {"rows": 0, "segments": 0})
+        total["rows"] += rows
+        total["segments"] += count * segmented
+    return totals
+
+
+def _require_scored(work: Work, outcome: Outcome, scorable: int) -> None:
     """ "No outliers" must never be said of a table that was not looked at."""
     counts, segments = outcome.counts, outcome.segments
     if counts.skipped < counts.rows:
         return
-    if segments and not outcome.missing:
+    if segments and segments.examples and scorable:
+        example = np.array(segments.examples[:1])
+        record = originals.records(work.result / "examples", outcome.example_pages, example)
         raise InputError(
             f"None of the {counts.rows:,} rows could be scored: each of their {segments.count:,} "
-            "segments has too few rows to compare them with, or none in the finished run."
+            "segments has too few rows to compare them with, or none in the finished run. "
+            f"One is {cells.labels(record, work.read.by or ())[0]}."
         )
     worst = sorted(outcome.missing.items(), key=lambda item: -item[1])[:8]
     gaps = ", ".join(f"{name!r} in {count:,}" for name, count in worst)

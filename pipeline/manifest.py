@@ -71,6 +71,8 @@ class Outcome:
     flagged_pages: list[int]
     value_pages: list[list]  # the name and first row of each
     example_pages: list[list] = field(default_factory=list)
+    # For each column with values that could not be judged: in how many "rows" and "segments".
+    unjudged: dict[str, dict[str, int]] = field(default_factory=dict)
     file_rows: list[int] | None = None
     dom: DomCounts | None = None
     segments: SegmentCounts | None = None

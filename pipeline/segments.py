@@ -6,7 +6,7 @@ Whether any other is judged in memory depends on the layout, so all its rows get
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from outsift import judging
 from outsift.engine.runner import StageRunner
@@ -17,7 +17,7 @@ from outsift.stages.divide import Divided, Routing
 from outsift.stages.read import Block, Input
 from outsift.stages.rim import Reference
 from outsift.stages.scan import Table
-from outsift.stages.segment import Segmented
+from outsift.stages.segment import Segmented, Unjudged
 from outsift.storage.run.group import Group
 from outsift.workers.filters.planning import Quota
 from outsift.workers.options import MethodOptions
@@ -41,7 +41,8 @@ class Segments:
     small: Segmented
     large: list[Judged]
     estimates: list[list[ShuffleInput]]  # of each large segment, for each chunk of the result
-    unscored: list[int] = field(default_factory=list)  # the first rows of large segments
+    unscored: list[int]  # the first rows of large segments
+    unjudged: list[Unjudged]  # of all segments
 
     @property
     def scores(self) -> list[list[ShuffleInput]]:
@@ -84,14 +85,15 @@ def judge_new(
 ) -> Segments:
     divided = divide.run(runner, source, table, by, old.options.neighbours, old.routing)
     small = segment.run(runner, table, divided.buckets, old.options, old.quota, old.buckets)
-    large, unscored = [], []
+    large, unscored, unjudged = [], [], list(small.unjudged)
     for key, blocks in divided.large.items():
         if key in old.large:
             own = _table(runner, table, blocks, old.options)
             large.append(judging.judge_new(runner, own, old.large[key], key))
+            unjudged += segment.unjudged(runner, own, old.large[key])
         else:
             unscored.append(blocks[0].first)
-    return Segments(old, small, large, _estimates(runner, table, large), unscored)
+    return Segments(old, small, large, _estimates(runner, table, large), unscored, unjudged)
 
 
 def _judge(
@@ -100,16 +102,18 @@ def _judge(
     unfiltered = replace(options, filter="none") if options.filter == "adaptive" else options
     small = segment.run(runner, table, divided.buckets, unfiltered, quota)
     large: dict[int, Judged] = {}
+    unjudged = list(small.unjudged)
     for key, blocks in divided.large.items():
         own = _table(runner, table, blocks, options)
         chosen = options if own.rows > divide.FILTERED_ROWS else unfiltered
         with contextlib.suppress(TooFewRowsError):
             large[key] = judging.judge(runner, own, chosen, quota.demand(own.rows), key)
+            unjudged += segment.unjudged(runner, own, large[key].reference) if own.gaps else []
     references = {key: judged.reference for key, judged in large.items()}
     fleet = Fleet(divided.routing, divided.buckets, references, unfiltered, quota)
     unscored = [blocks[0].first for key, blocks in divided.large.items() if key not in large]
     judged = list(large.values())
-    return Segments(fleet, small, judged, _estimates(runner, table, judged), unscored)
+    return Segments(fleet, small, judged, _estimates(runner, table, judged), unscored, unjudged)
 
 
 def _estimates(runner: StageRunner, table: Table, large: list[Judged]) -> list[list[ShuffleInput]]:

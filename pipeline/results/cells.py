@@ -10,6 +10,7 @@ import pyarrow as pa
 from outsift.results.wording import NAME_WIDTH, contrast, plain
 from outsift.storage.readers.convert import to_arrow
 from outsift.storage.readers.csv.values import FORM_KEY, TRUTH
+from outsift.storage.readers.keys import canonical
 
 _IDLE_ZEROS = re.compile(r"(?: 00:00:00(?:\.0+)?$|\.0+(?!\d)|(\.\d*[1-9])0+(?!\d))")
 
@@ -67,7 +68,10 @@ def labels(records: pa.Table, names: Sequence[str]) -> list[str]:
     pairs = []
     for name in names:
         cells, start = written(records[name]), plain(name, NAME_WIDTH)
-        texts = {cell: f"{start}={plain(cell, NAME_WIDTH) or '(empty)'}" for cell in set(cells)}
+        texts = {
+            cell: f"{start}={plain(canonical(cell), NAME_WIDTH) or '(empty)'}"
+            for cell in set(cells)
+        }
         pairs.append([texts[cell] for cell in cells])
     return list(map(", ".join, zip(*pairs, strict=True)))
 

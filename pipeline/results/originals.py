@@ -30,7 +30,7 @@ def stored_records(
     run: StoredRun, rows: np.ndarray, only: Collection[str] | None = None
 ) -> pa.Table:
     """The original columns of these flagged rows, in their order, or `only` those named."""
-    return _records(run.result / "values", run.manifest.value_pages, rows, only)
+    return records(run.result / "values", run.manifest.value_pages, rows, only)
 
 
 def stray_words(run: StoredRun, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -40,10 +40,10 @@ def stray_words(run: StoredRun, rows: np.ndarray, columns: np.ndarray) -> np.nda
         column: cells.scored_type(schema(run), names[column]) for column in set(columns.tolist())
     }
     if textual := [column for column, kind in types.items() if not pa.types.is_floating(kind)]:
-        records = stored_records(run, rows, {names[column] for column in textual})
+        table = stored_records(run, rows, {names[column] for column in textual})
         for column in textual:
             own = np.flatnonzero(columns == column)
-            words[own] = cells.stray_words(records[names[column]].take(to_arrow(own)))
+            words[own] = cells.stray_words(table[names[column]].take(to_arrow(own)))
     return words
 
 
@@ -58,7 +58,7 @@ def schema(run: StoredRun) -> pa.Schema:
 
 def example_records(run: StoredRun, rows: np.ndarray) -> pa.Table:
     """As `stored_records`, of rows that were kept as examples."""
-    return _records(run.result / "examples", run.manifest.example_pages, rows)
+    return records(run.result / "examples", run.manifest.example_pages, rows)
 
 
 def examples(result: Group, index: list[list], most_batches: int) -> tuple[np.ndarray, pa.Table]:
@@ -73,7 +73,7 @@ def _batch(group: Group) -> tuple[np.ndarray, pa.Table]:
     return rows, unpack(arrow)
 
 
-def _records(
+def records(
     group: Group, index: list[list], rows: np.ndarray, only: Collection[str] | None = None
 ) -> pa.Table:
     """`index` has the name and the first row of each of the group's batches."""

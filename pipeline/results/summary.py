@@ -36,7 +36,7 @@ def headline(run: StoredRun) -> str:
     if counts.flagged:
         share = percent(counts.flagged / counts.rows)
         outliers, rows = counted(counts.flagged, "outlier"), counted(counts.rows, noun)
-        return f"{outliers} in {rows} ({share}){unscored}"
+        return f"{outliers} in {rows} ({share}){unscored}{_passed_over(manifest)}"
     others = [
         name
         for name, why in manifest.ignored.items()
@@ -45,7 +45,13 @@ def headline(run: StoredRun) -> str:
     read, rows = len(manifest.read_columns), counted(counts.rows - counts.skipped, noun)
     scope = f", with {read:,} of their {read + len(others):,} columns scored" if others else ""
     unscored = f"; {counted(counts.skipped, f'more {noun}')} not scored" if counts.skipped else ""
-    return f"No outliers in {rows}{scope}{unscored}"
+    return f"No outliers in {rows}{scope}{unscored}{_passed_over(manifest)}"
+
+
+def _passed_over(manifest: Manifest) -> str:
+    count = sum(entry["rows"] for entry in manifest.unjudged.values())
+    where = _names(list(manifest.unjudged), 3)
+    return f"; {counted(count, 'value')} in {where} not judged" if count else ""
 
 
 class Summary:
@@ -80,16 +86,17 @@ class Summary:
 
     def facts(self) -> list[tuple[str, str]]:
         """Labelled lines of plain text."""
-        manifest, empty = self.manifest, set(_empty(self.manifest))
+        manifest, elsewhere = self.manifest, {*_empty(self.manifest), *self.manifest.unjudged}
         lines = [
             ("input", self._input()),
             ("against", plain(short(manifest.reference or ""))),
             ("columns", _names(manifest.columns, 20)),
-            ("constant", _names([n for n in manifest.constant if n not in empty])),
+            ("constant", _names([n for n in manifest.constant if n not in elsewhere])),
             ("left out", _left_out(manifest)),
             ("segments", self._segments()),
             ("gaps", self._gaps()),
             ("not scored", self._unscored()),
+            ("not judged", _unjudged(manifest)),
             ("method", _method(manifest)),
             ("DOM grid", _dom(manifest)),
             ("cleared", _cleared(manifest)),
@@ -171,6 +178,17 @@ def _left_out(manifest: Manifest) -> str:
 def _missing(manifest: Manifest) -> str:
     worst = sorted(manifest.missing.items(), key=lambda item: -item[1])
     return listed([f"{plain(name, NAME_WIDTH)} ({count:,})" for name, count in worst], 8)
+
+
+def _unjudged(manifest: Manifest) -> str:
+    entries = []
+    for name, entry in manifest.unjudged.items():
+        where = f" in {counted(entry['segments'], 'segment')}" if entry["segments"] else ""
+        entries.append(f"{plain(name, NAME_WIDTH)} ({counted(entry['rows'], 'row')}{where})")
+    why = (
+        "empty, nearly empty or constant in the reference" if manifest.reference else "nearly empty"
+    )
+    return f"{listed(entries, 8)}: {why}" if entries else ""
 
 
 def _method(manifest: Manifest) -> str:

@@ -1,6 +1,10 @@
-"""Segment: judge each of a bucket's small segments on its own, in memory."""
+"""Segment: judge each of a bucket's small segments on its own, in memory.
+
+For a table of any size, also count the values that its model has no means to judge.
+"""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -12,18 +16,27 @@ from outsift.engine.runner import StageRunner
 from outsift.engine.shuffle import ShuffleInput, ShufflePlan, joined
 from outsift.engine.task import Result, Task
 from outsift.stages import explain
+from outsift.stages.fit import Encoding
 from outsift.stages.layout import Layout
+from outsift.stages.read import Block
+from outsift.stages.rim import Reference
 from outsift.stages.scan import Table
+from outsift.storage.readers.columns import sparse_reason
 from outsift.storage.run.group import Group
 from outsift.workers import verdicts
 from outsift.workers.filters.planning import Quota
 from outsift.workers.options import MethodOptions
+from outsift.workers.prepare.encoder import Encoder
+from outsift.workers.prepare.faults import ENOUGH
 from outsift.workers.whole import Judged, TooFewRowsError, Whole
 
 _NAMED = 5  # of the segments that are not scored, a row of this many is kept to name them
 # A segment with fewer values is nearly all Python's work. Threads that fight for the GIL over that
 # are slower than one.
 _FEW_VALUES, _TAKING_TURNS = 2000, threading.Lock()
+
+Unjudged = tuple[int, int, int]  # a column, its values that were not judged, and their segments
+Blind = list[tuple[int, float | None]]  # columns, each with the one value that it is known to hold
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,7 @@ class Segmented:
     unscored: int  # segments that are too small, or that the finished run has not seen
     examples: list[int]  # a row of some of those
     highest: float  # of the thresholds, in the units of the scores
+    unjudged: list[Unjudged]
 
 
 def run(
@@ -54,7 +68,52 @@ def run(
     highest = max(float(result["highest"]) for result in stage.results)
     counts = stage.total("segments"), stage.total("unscored")
     scores = runner.deliver("segment", stage, plan)
-    return Segmented(scores, stage.listed("batches"), *counts, examples, highest)
+    passed_over = [entry for result in stage.results for entry in result["unjudged"]]
+    return Segmented(scores, stage.listed("batches"), *counts, examples, highest, passed_over)
+
+
+def unjudged(runner: StageRunner, table: Table, reference: Reference) -> list[Unjudged]:
+    """Of a table that went through the stages, and was held against `reference`."""
+    found = runner.single("coverage", _find_blind, reference.model.encoding, reference.sample)[1]
+    if not (blind := found["blind"]):
+        return []
+    stage = runner.stage("unjudged", _count_block, [(block, blind) for block in table.blocks])
+    totals = np.sum([result["counts"] for result in stage.results], axis=0).tolist()
+    return [(j, count, 1) for (j, _), count in zip(blind, totals, strict=True) if count]
+
+
+def _find_blind(task: Task, encoding: Encoding, sample: Group) -> Result:
+    return {"blind": _blind(encoding.encoder(), sample.array("columns").T)}
+
+
+def _count_block(task: Task, block: Block, blind: Blind) -> Result:
+    return {"counts": _count(block.numbers(), blind)}
+
+
+def _blind(encoder: Encoder, numbers: np.ndarray) -> Blind:
+    """The columns in which an error can pass, given the (n, d) rows that `encoder` was fitted on.
+
+    They are nearly empty, or hold one value and have no check for exceptions. That value comes
+    with the column, since a cell that equals it needs no judging.
+    """
+    checked = {*encoder.used.tolist(), *encoder.state.get("constant_columns", ())}
+    finite = np.isfinite(numbers)
+    filled = np.count_nonzero(finite, axis=0).tolist()
+    most, blind = max(filled), Blind()
+    for j, count in enumerate(filled):
+        if not count or (count < ENOUGH and sparse_reason(count, most)):
+            blind.append((j, None))
+        elif j not in checked:
+            blind.append((j, float(numbers[finite[:, j].argmax(), j])))
+    return blind
+
+
+def _count(numbers: np.ndarray, blind: Blind) -> list[int]:
+    """An infinity does not count, since it flags its row in any column."""
+    columns = (
+        (numbers[:, j], np.float64(np.nan if usual is None else usual)) for j, usual in blind
+    )
+    return [int(np.sum(np.isfinite(values) & (values != usual))) for values, usual in columns]
 
 
 def _segments(bucket: Group) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
@@ -76,6 +135,13 @@ class _Output:
     judged: list[verdicts.Verdicts] = field(default_factory=list)
     evidence: list[dict[str, np.ndarray]] = field(default_factory=list)
     held: int = 0
+    unjudged: Counter[int] = field(default_factory=Counter)  # values, by column
+    unjudged_in: Counter[int] = field(default_factory=Counter)  # the segments that hold those
+
+    def note_unjudged(self, numbers: np.ndarray, blind: Blind) -> None:
+        for (j, _), count in zip(blind, _count(numbers, blind), strict=True):
+            self.unjudged[j] += count
+            self.unjudged_in[j] += count > 0
 
     def add(self, judged: verdicts.Verdicts, evidence: dict[str, np.ndarray]) -> None:
         self.judged.append(judged)
@@ -122,6 +188,7 @@ def _segment(
         "examples": sorted(unscored)[:_NAMED],
         "segments": len(thresholds) + len(unscored),
         "unscored": len(unscored),
+        "unjudged": [(j, n, output.unjudged_in[j]) for j, n in output.unjudged.items() if n],
         "highest": repr(float(max(thresholds, default=-np.inf))),
     }
 
@@ -142,6 +209,7 @@ def _judge(
     """
     own_rows, own = reference or (rows, numbers)
     whole = Whole(own, options, quota.demand(len(own)), vectors)
+    output.note_unjudged(numbers, _blind(whole.encoder, own))
     # A segment that was small in the finished run can have any number of new rows.
     step = output.layout.batch_rows(whole.method.k, False) if reference else len(rows)
     for some in (slice(start, start + step) for start in range(0, len(rows), step)):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracle import arrays, detect, highest
+from printed import squeezed
 
 import outsift
 from outsift.stages import divide
@@ -114,3 +115,61 @@ def test_a_very_large_segment_is_filtered_as_it_would_be_alone(method, small_sam
         np.testing.assert_allclose(scores / np.nanmax(scores), expected[0] / np.nanmax(expected[0]))
         assert (status == 1).mean() > 0.7
     assert (arrays(run)[2][~rows] != 1).all()
+
+
+def two_sites():
+    """Site B has no values in c."""
+    frame = pd.DataFrame(np.random.default_rng(0).random((2000, 3)), columns=list("abc"))
+    frame.loc[1000:, "c"] = np.nan
+    return frame.assign(site=np.repeat(["A", "B"], 1000))
+
+
+@pytest.mark.parametrize("chunk_rows", [None, 250])
+def test_a_column_that_is_nearly_empty_in_a_segment_is_named(chunk_rows):
+    frame = two_sites()
+    assert outsift.detect(frame, by="site", chunk_rows=chunk_rows).summary["unjudged"] == {}
+    frame.loc[1500:1505, "c"] = [1e9, 0.1, 0.2, 0.3, 0.4, 0.5]
+    run = outsift.detect(frame, by="site", chunk_rows=chunk_rows)
+    assert run.summary["unjudged"] == {"c": {"rows": 6, "segments": 1}}
+    text = squeezed("show", run.store.url)
+    assert "; 6 values in c not judged" in text
+    assert "not judged c (6 rows in 1 segment): nearly empty" in text
+
+
+@pytest.mark.parametrize("chunk_rows", [None, 250])
+def test_new_values_in_a_column_that_their_segment_lacked_are_named(chunk_rows):
+    frame = two_sites()
+    run = outsift.detect(frame, by="site", chunk_rows=chunk_rows)
+    assert outsift.score(run, frame[900:1100]).summary["unjudged"] == {}
+    new = outsift.score(run, frame[1000:1300].assign(c=1e9))
+    assert new.summary["unjudged"] == {"c": {"rows": 300, "segments": 1}}
+    assert new.summary["constant"] == []
+    assert "; 300 values in c not judged" in repr(new)
+
+
+@pytest.mark.parametrize(("before", "scale", "rows"), [(np.nan, "auto", 3), (0.1, "robust", 2)])
+def test_a_pooled_run_names_such_values_too(before, scale, rows):
+    frame = two_sites().assign(c=before)
+    run = outsift.detect(frame, columns="a,b,c", scale=scale)
+    new = outsift.score(run, frame[:4].assign(c=[0.1, 7, 1e9, np.nan]))
+    assert new.summary["unjudged"] == {"c": {"rows": rows, "segments": 0}}
+
+
+def test_a_whole_number_is_one_key_however_it_is_written(tmp_path):
+    frame = two_sites().assign(site=np.repeat([7, 12345678901], 1000))
+    run, floats = outsift.detect(frame, by="site"), frame.astype(float)
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    floats.to_csv(tmp_path / "b.csv", index=False)
+    for new in (floats, tmp_path / "b.csv"):
+        assert outsift.score(run, new).summary["counts"]["skipped"] == 0
+    both = outsift.detect([tmp_path / "a.csv", tmp_path / "b.csv"], by="site", exclude="c", top=40)
+    assert both.summary["segments"]["count"] == 2
+    assert set(both.findings()["segment"]) == {"site=7", "site=12345678901"}
+    with pytest.raises(outsift.InputError, match="One is site=007"):
+        outsift.score(run, frame.assign(site="007"))
+
+
+def test_a_column_can_be_named_by_an_integer():
+    frame = pd.DataFrame({0: np.arange(200) % 2, 1: np.sqrt(np.arange(200)), 2: 1.0})
+    summary = outsift.detect(frame, by=0, columns=1).summary
+    assert (summary["segments"]["count"], summary["columns"]) == (2, ["1"])
