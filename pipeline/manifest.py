@@ -102,6 +102,10 @@ class Manifest(Outcome):
     file_names: list[str] | None = None
     location: str | None = None
     revision: str | None = None
+    checksum: str | None = None
+    marks: list[str] | None = None  # of each input file
+    grid: dict[str, Any] | None = None
+    systems: dict[str, Any] | None = None
 
     def attributes(self) -> dict[str, Any]:
         """As JSON. What does not apply to the run is left out, except the cut-off."""
