@@ -131,7 +131,7 @@ def report(run: str, path: str, overwrite: bool) -> None:
     from outsift.run import Run
 
     Run(run).report(path, overwrite=overwrite)
-    click.echo(f"Wrote {path}")
+    _say(f"Wrote {path}")
 
 
 @commands.command()
@@ -141,7 +141,7 @@ def clean(run: str) -> None:
     from outsift.run import Run
 
     Run(run).drop_intermediates()
-    click.echo(f"Dropped the intermediates of {run}")
+    _say(f"Dropped the intermediates of {run}")
 
 
 @commands.command()
@@ -191,8 +191,15 @@ def _stop(number: int, frame: Any) -> None:
 
 
 def _fail(message: str, code: int) -> NoReturn:
-    click.echo(f"outsift: {message}", err=True)
+    _say(f"outsift: {message}", err=True)
     sys.exit(code)
+
+
+def _say(message: str, err: bool = False) -> None:
+    """With control characters spelled out, since a file's name may hold escape codes."""
+    from outsift.results.wording import plain
+
+    click.echo("\n".join(map(plain, message.split("\n"))), err=err)
 
 
 def main() -> None:

@@ -96,6 +96,11 @@ def _one_file_of(run: StoredRun, kind: registry.Format, output: Output) -> Origi
 def _points_job(
     run: StoredRun, output: Output, options: ExportOptions
 ) -> tuple[Job, tuple[str, ...]]:
+    if output.path.lower().endswith(".copc.laz"):
+        raise InputError(
+            f"{output.path} would be plain LAZ, and PDAL refuses that under a COPC name. "
+            "Take .copc out of the name."
+        )
     origin = _one_file_of(run, registry.LAS, output)
     tiles, compressed = Tiles(origin.source.paths, options), suffixes(output.path)[0] == ".laz"
     (stretch,) = origin.each_file()

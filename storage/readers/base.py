@@ -75,8 +75,8 @@ class Piece(ABC):
 class Reader(Protocol):
     """The files of one format, opened.
 
-    Some readers also have `point_cloud`, `cache_bytes` or `grids`, which `Source` passes on, or
-    the `lengths` of their vectors.
+    Some readers also have `point_cloud`, `cache_bytes`, `grids` or `systems`, which `Source`
+    passes on, or the `lengths` of their vectors.
     """
 
     schema: pa.Schema

@@ -114,7 +114,7 @@ def _merge_field(found: dict[str, pa.Field], paths: list[str]) -> tuple[pa.Field
 
 
 def choose(
-    columns: Sequence[Column], options: ReadOptions, where: str
+    columns: Sequence[Column], options: ReadOptions, where: str, csv: bool
 ) -> tuple[list[str], dict[str, str]]:
     """The names to score, and the reason for leaving out each of the others."""
     by_name = {column.name: column for column in columns}
@@ -125,9 +125,10 @@ def choose(
     ignored = {c.name: reason_left_out(c, options) for c in columns if c.name in left_out}
     if not scored:
         found = _shorten([f"{name!r} ({reason})" for name, reason in ignored.items()])
+        misread = "; for a misread CSV, give --delimiter or --skip-rows" if csv else ""
         raise InputError(
             f"{where} has no numeric column to score. It has: {found or 'no columns'}. "
-            "Choose columns with --columns; for a misread CSV, give --delimiter or --skip-rows."
+            f"Choose columns with --columns{misread}."
         )
     if len(scored) > MAX_COLUMNS:
         raise InputError(
@@ -214,8 +215,8 @@ def _check_scorable(column: Column, where: str) -> None:
         raise InputError(column.problem)
     if not column.scorable:
         raise InputError(
-            f"Column {column.name!r} of {where} is not numeric ({column.reason}). "
-            "Take it out of --columns."
+            f"Column {column.name!r} of {where} is not numeric ({column.reason}), "
+            "so it cannot be scored."
         )
 
 

@@ -17,6 +17,7 @@ from outsift.storage.run.group import Group
 
 if TYPE_CHECKING:
     from outsift.storage.readers.arrays.grid import Grid
+    from outsift.storage.readers.las.crs import System
 
 
 class FileParts(NamedTuple):
@@ -34,13 +35,14 @@ class Source:
     Attributes
     ----------
     inputs : the inputs as given, made absolute, to open the source again from anywhere
-    paths : the files, in reading order
+    listed, paths : the files, in reading order, and their names
     format : the files' entry in the registry
     fingerprint : changes when a file changes, or is added or removed
     names : all original columns
     columns : the scored columns, with `name[i]` for the elements of a vector
     vectors : lists of places in `columns` that share one unit, such as an embedding's
     grids : each file's grid, for the formats that hold arrays
+    systems : of each LAS or LAZ file, its reference system
     point_cloud : whether the scored columns are positions in space
     ignored : the other columns, each with the reason
     schema : the schema of the records
@@ -52,7 +54,7 @@ class Source:
     def __init__(self, inputs: list[str], files: list[InputFile], options: ReadOptions) -> None:
         self.format = registry.named(files[0].format)
         self._reader: Reader = self.format.load_reader(files[0].path)(files, options)
-        self.inputs = inputs
+        self.inputs, self.listed = inputs, files
         self.paths = [file.path for file in files]
         self.fingerprint = fingerprint(files)
         self.schema: pa.Schema = self._reader.schema
@@ -60,10 +62,11 @@ class Source:
         where = self.paths[0] if len(files) == 1 else f"{self.paths[0]} (and the other files)"
         lengths = getattr(self._reader, "lengths", {})
         self.columns, ignored, self.vectors = vectors.choose_with_vectors(
-            self._reader.columns, lengths, options, where
+            self._reader.columns, lengths, options, where, self.format == registry.CSV
         )
         self.ignored = {name: ignored[name] for name in self.names if name in ignored}
         self.grids: list[Grid] = getattr(self._reader, "grids", [])
+        self.systems: dict[str, System] = getattr(self._reader, "systems", {})
         self.point_cloud: bool = getattr(self._reader, "point_cloud", False)
         if self.point_cloud:  # x, y and z, in whichever order --columns named them
             self.columns = sorted(self.columns)

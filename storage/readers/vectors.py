@@ -59,14 +59,14 @@ def stored(names: Sequence[str], known: Container[str]) -> list[tuple[str, list[
 
 
 def choose_with_vectors(
-    columns: list[Column], lengths: Mapping[str, int], options: ReadOptions, where: str
+    columns: list[Column], lengths: Mapping[str, int], options: ReadOptions, where: str, csv: bool
 ) -> tuple[list[str], dict[str, str], list[list[int]]]:
     """`choose`, with each vector spread into its elements, and the places that those take."""
     if options.columns and lengths:
         options = replace(options, columns=_whole(options.columns, columns, lengths, where))
     if all(reason_left_out(column, options) for column in columns):
         columns = [replace(c, reason="") if c.reason == REASON else c for c in columns]
-    chosen, ignored = choose(columns, options, where)
+    chosen, ignored = choose(columns, options, where, csv)
     scored: list[str] = []
     places = []
     for name in chosen:

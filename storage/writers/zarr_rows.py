@@ -9,6 +9,7 @@ import zarr
 
 from outsift.storage.errors import reading
 from outsift.storage.output import Output
+from outsift.storage.readers.arrays.zarr import zarr_store
 
 Keep = Callable[[int, int], np.ndarray]  # whether each row from start to stop is kept
 
@@ -21,22 +22,25 @@ def write_kept_rows(output: Output, like: str, rows: int, keep: Keep) -> int:
     # Zarr warns of every foreign file in a group, and of types that its specification lacks.
     with output.staged() as path, warnings.catch_warnings(action="ignore"):
         with reading(like):
-            root: Any = zarr.open(like, mode="r", use_consolidated=False)
+            root: Any = zarr.open(
+                zarr_store(like, read_only=True), mode="r", use_consolidated=False
+            )
             members = root.members(max_depth=None) if isinstance(root, zarr.Group) else ()
         for name, node in sorted({"": root, **dict(members)}.items()):
+            store = zarr_store(f"{path}/{name}")
             if isinstance(node, zarr.Group):
                 form, attributes = node.metadata.zarr_format, dict(node.attrs)
-                zarr.create_group(f"{path}/{name}", zarr_format=form, attributes=attributes)
+                zarr.create_group(store, zarr_format=form, attributes=attributes)
             else:
                 is_column = node.shape[:1] == (rows,)
-                copy = _copy(node, f"{path}/{name}", whole=not is_column)
+                copy = _copy(node, store, whole=not is_column)
                 kept = _fill(copy, node, keep) if is_column else kept
     return kept
 
 
-def _copy(array: Any, path: str, whole: bool) -> Any:
+def _copy(array: Any, store: Any, whole: bool) -> Any:
     return zarr.from_array(
-        path,
+        store,
         data=array,
         write_data=whole,
         fill_value=array.metadata.fill_value,

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from oracle import arrays, awkward, command, detect
 
@@ -89,3 +90,20 @@ def test_flights(shared, method):
     counts = run.summary["counts"]
     assert (counts["rows"], counts["skipped"], counts["flagged"]) == (336_776, 0, 500)
     assert 1301 in run.outliers()["dep_delay"].tolist()  # the longest delay of the year
+
+
+def test_escape_codes_in_a_name_stay_text(folder):
+    done = command("detect", "a\x1b]0;title\x07.csv", "-o", "run.zarr", cwd=folder)
+    assert r"a\x1b]0;title\x07.csv" in done.stderr and done.stderr[:-1].isprintable()
+
+
+def test_advice_names_only_options_that_apply(folder):
+    words = pa.table({name: ["x"] * 20 for name in "abc"})
+    with pytest.raises(outsift.InputError, match="--delimiter"):
+        outsift.detect(folder / "words.csv")
+    with pytest.raises(outsift.InputError, match=r"Choose columns with --columns\.$"):
+        outsift.detect(words)
+    with pytest.raises(
+        outsift.InputError, match=r"not numeric \(text\), so it cannot be scored\.$"
+    ):
+        outsift.score(outsift.detect(folder / "t.csv"), words)

@@ -2,17 +2,21 @@
 
 import math
 import os
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import zarr
 
 from outsift.storage import fs
 from outsift.storage.readers.arrays.decoded import decode, quietly, variables_of
 from outsift.storage.readers.arrays.variable import Variable
+
+_ABSENT = 2**64 - 1  # In a shard's index, which has an offset and a length for each chunk.
 
 
 class ZarrFile:
@@ -55,16 +59,23 @@ class ZarrFile:
                 return tuple(name for name, array in arrays if _dimensions(array) is not None)
 
         with quietly():
-            store = NamedArrays.open_group(self._group, mode="r", consolidated=False)
+            group = zarr_store(self._group, read_only=True)
+            store = NamedArrays.open_group(group, mode="r", consolidated=False)
         dataset = decode(xr.open_dataset, store, engine="store")
         # One array of a group is read with its coordinates.
         return variables_of(dataset if self._group == self.path else dataset[self._named])
 
 
+def zarr_store(path: str, read_only: bool = False) -> Any:
+    """What to give Zarr or xarray, which take a local name with :: in it for a chain of URLs."""
+    return zarr.storage.LocalStore(path, read_only=read_only) if fs.is_local(path) else path
+
+
 def _open(path: str) -> Any:
+    store = zarr_store(path, read_only=True)
     with suppress(zarr.errors.NodeTypeValidationError, FileNotFoundError):
-        return zarr.open_array(path, mode="r")
-    return zarr.open_group(path, mode="r", use_consolidated=False)
+        return zarr.open_array(store, mode="r")
+    return zarr.open_group(store, mode="r", use_consolidated=False)
 
 
 def _is_group(path: str) -> bool:
@@ -91,17 +102,32 @@ def _fills(array: Any) -> tuple[float, ...]:
 def _absent_chunks(path: str, arrays: dict[str, Any]) -> list[str]:
     """Zarr leaves out a chunk that holds only the fill value, and a lost one looks the same."""
     keys = fs.tree(os.path.realpath(path) if fs.is_local(path) else path)
-    chunks = [key for key in keys if key.rpartition("/")[2][:1].isdigit()]
-    stored = Counter("" if "" in arrays else key.partition("/")[0] for key in chunks)
+    files = defaultdict(list)
+    for key in keys:
+        if key.rpartition("/")[2][:1].isdigit():
+            files["" if "" in arrays else key.partition("/")[0]].append(f"{path}/{key}")
     counts = []
     for name, array in arrays.items():
-        sides = zip(array.shape, array.shards or array.chunks, strict=True)
+        sides = zip(array.shape, array.chunks, strict=True)
         total = math.prod(-(-size // max(side, 1)) for size, side in sides)
-        if array.ndim and stored[name] < total:
+        own = files[name]
+        stored = sum(fs.each(partial(_chunks_in, array), own)) if array.shards else len(own)
+        if array.ndim and stored < total:
             of = f" of {name!r}" if name else ""
             read_as = "missing" if _is_gap(array) else array.fill_value
-            counts.append(f"{total - stored[name]:,} of {total:,}{of}, read as {read_as}")
+            counts.append(f"{total - stored:,} of {total:,}{of}, read as {read_as}")
     return [f"Chunks are absent from {path}: {'; '.join(counts[:10])}."] if counts else []
+
+
+def _chunks_in(array: Any, shard: str) -> int:
+    """How many chunks a shard holds, by its index."""
+    codec = array.metadata.codecs[0].to_dict()["configuration"]
+    size = 16 * math.prod(array.shards) // math.prod(array.chunks)
+    checksum = 4 * sum(inner["name"] == "crc32c" for inner in codec["index_codecs"])
+    with fs.open_file(shard, read_ahead=False) as file:
+        if codec["index_location"] == "end":
+            file.seek(-size - checksum, os.SEEK_END)
+        return int((np.frombuffer(file.read(size), np.uint64)[::2] != _ABSENT).sum())
 
 
 def _is_gap(array: Any) -> bool:

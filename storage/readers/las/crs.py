@@ -6,9 +6,9 @@ have them, and otherwise the numbers that define the system, without its names.
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import combinations
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -91,9 +91,8 @@ def read_system(file: IO[bytes], header: Header) -> System:
 
 def require_one_system(systems: Mapping[str, System]) -> list[str]:
     """Refuse paths whose systems differ. Returns a note if some could not be compared."""
-    examples = {system: path for path, system in reversed(list(systems.items()))}
     notes = []
-    for (one, path), (other, other_path) in combinations(reversed(examples.items()), 2):
+    for (one, path), (other, other_path) in combinations(_examples(systems).items(), 2):
         # Only the first of these that both tiles have: equal codes outweigh unequal spellings.
         horizontal = _shared(one, other, "horizontal", "wkt_numbers", "key_numbers")[:1]
         for a, b in horizontal + _shared(one, other, "vertical", "unit", "vertical_unit"):
@@ -109,6 +108,29 @@ def require_one_system(systems: Mapping[str, System]) -> list[str]:
                 "taken to be the same."
             )
     return notes[:1]
+
+
+def record_of(systems: Mapping[str, System]) -> dict[str, Any]:
+    """As JSON: each different system, under the first path that has it."""
+    return {path: asdict(system) for system, path in _examples(systems).items()}
+
+
+def require_as_recorded(record: Mapping[str, Any], systems: Mapping[str, System]) -> list[str]:
+    """`require_one_system` of new tiles together with those of a finished run."""
+    known = {f"{path} (of the finished run)": _restored(values) for path, values in record.items()}
+    return require_one_system({**known, **systems})
+
+
+def _restored(values: Mapping[str, Any]) -> System:
+    fields: dict[str, Any] = {n: tuple(v) if isinstance(v, list) else v for n, v in values.items()}
+    return System(**fields)
+
+
+def _examples(systems: Mapping[str, System]) -> dict[System, str]:
+    examples: dict[System, str] = {}
+    for path, system in systems.items():
+        examples.setdefault(system, path)
+    return examples
 
 
 def _shared(one: System, other: System, *names: str) -> list[tuple[object, object]]:

@@ -37,7 +37,8 @@ class LasReader:
     def __init__(self, files: list[InputFile], options: ReadOptions) -> None:
         opened = each(_open_tile, files, lambda file: file.path)
         tiles = {file.path: tile for file, tile in zip(files, opened, strict=True)}
-        self.notes = crs.require_one_system({path: tile.system for path, tile in tiles.items()})
+        self.systems = {path: tile.system for path, tile in tiles.items()}
+        self.notes = crs.require_one_system(self.systems)
         self.notes += [note for tile in opened for note in tile.notes][:5]
         self._pieces = [piece for tile in opened for piece in tile.pieces]
         self.rows = sum(piece.rows for piece in self._pieces)
