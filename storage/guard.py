@@ -8,13 +8,14 @@ import contextlib
 import os
 import stat
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, cached_property
 
 from outsift.storage import fs
 from outsift.storage.errors import InputError
 from outsift.storage.output import Output, partial_stem, partials_in
 from outsift.storage.permissions import widest_mode
+from outsift.storage.readers.walking import Walker, would_find
 from outsift.storage.run.group import ZARR_MARKERS, is_run, zarr_keys
 
 Location = str | os.PathLike[str]
@@ -24,15 +25,22 @@ class Guard:
     """Protects every run, and what is being read. All are given by their absolute names.
 
     `inputs` are files or Zarr stores; nothing that is admitted is more readable than any of them.
-    `runs` are the runs that are read, and `folders` those that are read as a whole.
+    `runs` are the runs that are read, and `folders` the folders and globs that must gain no file.
+    `was_input` says whether a file is an input that has been given another name.
     """
 
     def __init__(
-        self, inputs: Sequence[str] = (), runs: Sequence[str] = (), folders: Sequence[str] = ()
+        self,
+        inputs: Sequence[str] = (),
+        runs: Sequence[str] = (),
+        folders: Sequence[str] = (),
+        was_input: Callable[[str], bool] = lambda path: False,
     ) -> None:
         self._inputs, self._runs, self._folders = list(inputs), list(runs), list(folders)
+        self._was_input = was_input
         # An export of many files asks about the same few folders again and again.
         self._above, self._partials = cache(_survey), cache(partials_in)
+        self._readers = cache(self._readers_of)
         self._modes: dict[str, int] = {}
 
     def output(self, location: Location, overwrite: bool) -> Output:
@@ -41,6 +49,7 @@ class Guard:
         folder, name = path.rsplit("/", 1)
         with _checking(path):
             self._require_apart(path)
+            self._require_unread(path)
             taken = os.path.lexists(path) if fs.is_local(path) else fs.exists(path)
             if taken:
                 self._require_replaceable(path, overwrite)
@@ -50,13 +59,6 @@ class Guard:
     def folder(self, location: Location, names: Sequence[str], overwrite: bool) -> list[Output]:
         """A place for each of these files in a folder. If one is refused, none is written."""
         folder = fs.absolute(location)
-        above = set(map(_identity, fs.lineage(fs.resolved(folder))))
-        for read in self._folders:
-            if _identity(read) in above:
-                raise InputError(
-                    f"{folder} is part of the run's input, the folder {read}, whose rows would "
-                    "then be there twice. Choose a folder outside it."
-                )
         for name in names:
             if {"", ".", ".."} & set(name.split("/")):
                 raise InputError(f"{name!r} is not the name of a file inside {folder}.")
@@ -100,6 +102,35 @@ class Guard:
         if self._input_identities & {_identity(path), *(identity for _, identity, _ in folders)}:
             raise InputError(f"{path} is part of the run's input. Choose another name.")
 
+    def _require_unread(self, path: str) -> None:
+        """Refuse a file that the next run of the same input would read."""
+        folder, name = path.rsplit("/", 1)
+        for given, parts, between in self._readers(folder):
+            if would_find(parts, [*between, name]):
+                raise InputError(
+                    f"{path} would become part of the run's input, {given}, and the next run "
+                    "would read it too. Choose a place outside it."
+                )
+
+    def _readers_of(self, folder: str) -> list[tuple[str, list[str], list[str]]]:
+        """The inputs that start at or above a folder: each, its glob's parts, and the way down."""
+        ways = [
+            (_identity(above), [name for name in near[len(above) :].split("/") if name])
+            for near in {folder, fs.resolved(folder)}
+            for above in fs.lineage(near)
+        ]
+        return [
+            (given, parts, between)
+            for given, start, parts in self._starts
+            for identity, between in ways
+            if identity == start
+        ]
+
+    @cached_property
+    def _starts(self) -> list[tuple[str, Hashable, list[str]]]:
+        splits = ((given, *Walker().split(given)) for given in self._folders)
+        return [(given, _identity(start), parts) for given, start, parts in splits]
+
     def _require_nothing_within(self, folder: str) -> None:
         identity = _identity(folder)
         for parent, path in {fs.parent(path): path for path in self._inputs + self._runs}.items():
@@ -119,6 +150,8 @@ class Guard:
                     raise InputError(f"{path} also holds {name}, so it is not replaced.")
         elif fs.is_local(path) and os.path.exists(path) and not os.path.isfile(path):
             raise InputError(f"{path} is a pipe or device. Give the name of a file to write.")
+        if self._was_input(path):
+            raise InputError(f"{path} is part of the run's input, moved. Choose another name.")
         if not overwrite:
             raise InputError(
                 f"{path} exists. Add --overwrite to replace it, or choose another name."

@@ -10,7 +10,7 @@ from outsift.storage.readers import Source, registry
 from outsift.storage.readers.listing import list_files
 from outsift.storage.readers.naming import relative_names
 from outsift.storage.readers.spooled import is_spooled
-from outsift.storage.run.origin import current_inputs
+from outsift.storage.run.origin import current_inputs, is_replaced
 from outsift.stored import StoredRun
 
 
@@ -23,6 +23,8 @@ class Origin:
         except InputError as error:
             raise changed(str(error)) from error
         self._run, self._files = run, list_files(inputs)
+        if is_replaced(self._files, run.summary):
+            raise changed("The run's input has changed since: a file was replaced.")
         self.source = Source(inputs, self._files, chosen(ReadOptions, run.manifest.settings))
         self.names = relative_names(inputs, self.source.paths)
 

@@ -20,7 +20,16 @@ from outsift.storage.readers.walking import (
     is_table,
 )
 
-__all__ = ["InputFile", "find_files", "fingerprint", "fingerprint_as", "list_files", "revision"]
+__all__ = [
+    "InputFile",
+    "find_files",
+    "fingerprint",
+    "fingerprint_as",
+    "list_files",
+    "mark",
+    "revision",
+    "zarr_files",
+]
 
 # Table formats whose Parquet files also hold deleted and outdated rows. Each is known by a
 # folder at its root, and by how the name of some file in that folder ends.
@@ -96,6 +105,16 @@ def revision(files: Sequence[InputFile]) -> str | None:
     return _digest([(file.path.removeprefix(shared), file.size, file.revision) for file in files])
 
 
+def mark(file: InputFile) -> str:
+    """Stays the same when a file is renamed or moved. A Zarr store's stamp holds its name."""
+    stamp = file.revision if file.format == registry.ZARR.name else file.stamp
+    return _digest([file.size, stamp])[:12]
+
+
+def zarr_files(path: str) -> list[InputFile]:
+    return sorted(file for file in all_files(path) if not file.path.endswith("/.DS_Store"))
+
+
 def _digest(values: list) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()[:32]
 
@@ -128,7 +147,7 @@ def _files_of(entry: Entry, walker: Walker) -> list[InputFile]:
 
 
 def _zarr_store(path: str, rename: Callable[[str], str] = str) -> InputFile:
-    files = sorted(file for file in all_files(path) if not file.path.endswith("/.DS_Store"))
+    files = zarr_files(path)
     stamp = fingerprint([file._replace(path=rename(file.path)) for file in files])
     size = sum(file.size for file in files)
     return InputFile(path, size, stamp, registry.ZARR.name, revision(files) or "")

@@ -3,6 +3,7 @@
 import glob
 import os
 import stat
+from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -100,6 +101,11 @@ class Walker:
                 found = [entry for entries in held for entry in entries if _fits(entry, part)]
         return sorted(found, key=lambda entry: entry.path)
 
+    def split(self, path: str) -> tuple[str, list[str]]:
+        """The folder that a folder or a glob starts from, and the glob's further parts."""
+        literal = self.entry(path) or not glob.has_magic(path)
+        return (path, []) if literal else self._literal_start(path)
+
     def is_run(self, folder: str) -> bool:
         return self.is_zarr(folder) and is_run(folder)
 
@@ -131,6 +137,8 @@ def describe(entry: Entry) -> InputFile:
             f"The server does not give the size of {path}, so it cannot be read in parts. "
             "Download it first."
         )
+    if isinstance(created := info.get("created"), datetime):  # A listing gives it as a number.
+        info = {**info, "created": created.timestamp()}
     version, time = (
         next((str(info[key]) for key in keys if info.get(key)), "")
         for keys in (_VERSION_KEYS, _TIME_KEYS)
@@ -157,6 +165,19 @@ def is_hidden(name: str) -> bool:
 
 def is_table(name: str) -> bool:
     return registry.by_suffix(suffixes(name)[0]) is not None
+
+
+def would_find(parts: list[str], names: list[str]) -> bool:
+    """Whether a new file, at these names below a folder, would be read by a glob's `parts`."""
+    if not names:
+        return not parts
+    if not parts:
+        data = is_table(names[-1]) or suffixes(names[-1])[0] in ("", ".zarr")
+        return data and not any(map(is_hidden, names))
+    if parts[0] == "**":
+        deeper = len(names) > 1 and not is_hidden(names[0]) and would_find(parts, names[1:])
+        return deeper or would_find(parts[1:], names)
+    return _fits(Entry(names[0], len(names) > 1), parts[0]) and would_find(parts[1:], names[1:])
 
 
 def _fits(entry: Entry, pattern: str) -> bool:
