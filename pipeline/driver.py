@@ -23,10 +23,12 @@ from outsift.storage import fs
 from outsift.storage.errors import DamagedRunError, InputError
 from outsift.storage.guard import Guard
 from outsift.storage.readers import Source, is_table, open_source, spool
-from outsift.storage.readers.listing import fingerprint, list_files, revision
+from outsift.storage.readers.arrays import alignment
+from outsift.storage.readers.content import checksum
+from outsift.storage.readers.listing import fingerprint, list_files, mark, revision
 from outsift.storage.readers.naming import relative_names
 from outsift.storage.readers.spooled import rewording
-from outsift.storage.run.origin import guard_for, has_moved_to
+from outsift.storage.run.origin import guard_for, has_moved_to, is_replaced
 from outsift.storage.run.results import MOST_CHUNK_ROWS
 from outsift.storage.run.store import FORMAT, Store
 from outsift.workers.options import USUAL_K
@@ -86,6 +88,7 @@ def launch(request: Request, store: Store, progress: Progress) -> Budget | None:
             return plan
         executor.check(source.paths, [store.url, *request.reads])
         _remember(store, source, reading, plan, progress)
+        content = checksum(source.listed)
         name = token(identity, reading, plan.chunk_rows, store.attributes().get("result"))
         cache = store.decoded(source.fingerprint)
         work = flow.Work(
@@ -95,6 +98,7 @@ def launch(request: Request, store: Store, progress: Progress) -> Budget | None:
         manifest = runner.repairing(lambda _: _run(runner, request, work, identity, version))
         if fingerprint(list_files(source.inputs)) != source.fingerprint:
             raise InputError("The input changed during the run. Repeat the command.")
+        manifest.checksum = content
         manifest.seconds = round(time.perf_counter() - started, 3)
         store.publish(manifest.attributes())
     return None
@@ -128,6 +132,9 @@ def _run(
         point_cloud=settings.judging.point_cloud,
         location=runner.store.url,
         revision=version,
+        marks=list(map(mark, source.listed)),
+        grid=alignment.record_of(source.grids),
+        systems=_systems(source),
     )
     if runner.resumed and outcome.counts.rows <= _VERIFIED_ROWS:
         runner.store.verify(manifest.attributes(), staged=True)
@@ -147,14 +154,28 @@ def _paths(data: Any, store: Store) -> list[str]:
 
 
 def _open(request: Request, paths: list[str]) -> Source:
-    return open_source(paths, request.settings.reading)
+    source = open_source(paths, request.settings.reading)
+    if source.systems and request.against and request.against.systems:
+        from outsift.storage.readers.las import crs
+
+        notes = crs.require_as_recorded(request.against.systems, source.systems)
+        source.notes += [note for note in notes if note not in source.notes]
+    return source
+
+
+def _systems(source: Source) -> Attributes | None:
+    if not source.systems:
+        return None
+    from outsift.storage.readers.las import crs
+
+    return crs.record_of(source.systems)
 
 
 def _revision(source: Source, settings: Settings) -> str:
     """Stored stages are reused only for the same revision of the input."""
     # Where a replaced file cannot be told from the old one, --overwrite reads it again.
     unknown = os.urandom(16).hex() if settings.overwrite else source.fingerprint
-    return revision(list_files(source.inputs)) or unknown
+    return revision(source.listed) or unknown
 
 
 @contextlib.contextmanager
@@ -198,7 +219,8 @@ def _is_done(
     known = (
         old["fingerprint"] if has_moved_to(source.inputs, store.url, old) else source.fingerprint
     )
-    if old["identity"] != token(known, settings.recorded(), request.identity):
+    same = old["identity"] == token(known, settings.recorded(), request.identity)
+    if not same or is_replaced(source.listed, old):
         if settings.overwrite:
             return False
         raise InputError(

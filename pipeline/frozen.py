@@ -37,6 +37,7 @@ class Frozen:
     # Gives the reference rows with their model, and the lowest score that `--top` flagged.
     thaw: Callable[[StageRunner], tuple[Reference | Fleet, float | None]]
     notes: list[str] = field(default_factory=list)
+    systems: Json | None = None  # the reference systems of LAS or LAZ input
 
 
 def freeze(runner: StageRunner, kept: Reference | Fleet) -> str:
@@ -52,7 +53,9 @@ def restore(store: Store, manifest: Manifest, options: MethodOptions) -> Frozen:
     described = record["result"]
     load = _load_fleet if "buckets" in described else _load_reference
     kept = load(store.stages, described, options)
-    return Frozen(store.url, options, lambda runner: (kept, manifest.cutoff))
+    return Frozen(
+        store.url, options, lambda runner: (kept, manifest.cutoff), systems=manifest.systems
+    )
 
 
 def dropped(store: Store) -> InputError:

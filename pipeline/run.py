@@ -102,7 +102,8 @@ class Run(StoredRun):
 
         `frame` is a pandas, Polars, Arrow or Dask frame, and the result is of the same kind. Rows
         are matched by position, whatever the index or partitions. An xarray object gets the
-        results on its grid. The caller's object is not changed.
+        results on its grid, whose dimensions may be in any order but whose coordinates must be as
+        they were scored. The caller's object is not changed.
         """
         from outsift.results.attach import attach
 

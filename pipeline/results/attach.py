@@ -99,7 +99,7 @@ def _xarray(results: ResultColumns, dataset: Any) -> Any:
     from outsift.storage.writers.grid import attach_grid
 
     manifest = results.run.manifest
-    return attach_grid(dataset, manifest.read_columns, manifest.counts.rows, results)
+    return attach_grid(dataset, manifest.read_columns, manifest.counts.rows, manifest.grid, results)
 
 
 def _as_frame(frame: Any) -> Any:

@@ -13,10 +13,12 @@ from outsift.storage.errors import InputError
 from outsift.storage.output import Output
 from outsift.storage.readers import registry
 from outsift.storage.readers.arrays import boxes
+from outsift.storage.readers.arrays.alignment import Record, row_order
 from outsift.storage.readers.arrays.datasets import as_dataset
 from outsift.storage.readers.arrays.decoded import LOCK, quietly
 from outsift.storage.readers.arrays.grid import Grid
 from outsift.storage.readers.arrays.variable import Variable
+from outsift.storage.readers.arrays.zarr import zarr_store
 
 Results = Callable[[int, int], Mapping[str, np.ndarray]]  # Of the run's rows from start to stop.
 
@@ -50,14 +52,16 @@ def write_grid(output: Output, grid: Grid, results: Results, first_row: int = 0)
             if netcdf:
                 writes = dataset.to_netcdf(path, engine="h5netcdf", compute=False)
             else:
-                writes = dataset.to_zarr(path, compute=False)
+                writes = dataset.to_zarr(zarr_store(path), compute=False)
         # This may itself be a task of a cluster, which must not be given these chunks to write.
         with LOCK if netcdf else nullcontext():
             writes.compute(scheduler="synchronous")
 
 
-def attach_grid(obj: Any, columns: Sequence[str], rows: int, results: Results) -> xr.Dataset:
-    """The caller's dataset with the results as lazy variables, on the scored columns' grid."""
+def attach_grid(
+    obj: Any, columns: Sequence[str], rows: int, grid: Record | None, results: Results
+) -> xr.Dataset:
+    """The caller's dataset with the results as lazy variables, if it lies on the run's `grid`."""
     dataset = as_dataset(obj)
     variables = {str(name): variable for name, variable in dataset.variables.items()}
     scored = [variables[name] for name in columns if name in variables]
@@ -67,8 +71,9 @@ def attach_grid(obj: Any, columns: Sequence[str], rows: int, results: Results) -
     if widest is None or widest.size != rows:
         found = f"{widest.size:,} ({dict(widest.sizes)})" if widest is not None else "none"
         raise InputError(f"The run has {rows:,} cells, and this dataset has {found}.")
-    added = _lazy(widest.dims, widest.shape, results, 0)
-    return dataset.assign({f"outsift_{name}": variable for name, variable in added.items()})
+    dims = row_order(dataset, widest, grid)
+    added = _lazy(dims, tuple(widest.sizes[dim] for dim in dims), results, 0)
+    return dataset.assign({f"outsift_{n}": v.transpose(*widest.dims) for n, v in added.items()})
 
 
 def _lazy(

@@ -9,8 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import zarr
 
 import outsift
+from outsift.storage import fs
+from outsift.storage.readers import content
 from outsift.storage.run.store import Store
 
 
@@ -136,6 +139,78 @@ def test_overwrite_reads_a_replacement_of_the_same_size_and_time(run):
     assert os.path.getsize("data/in.csv") == before.st_size
     again = outsift.detect("data/in.csv", "run.zarr", top=1, overwrite=True)
     assert np.flatnonzero(again.outlier.compute()).tolist() == [7]
+
+
+@pytest.mark.parametrize("most_bytes", [1 << 24, 400])
+def test_a_replacement_of_the_same_size_and_time_is_told_from_a_copy(run, monkeypatch, most_bytes):
+    monkeypatch.setattr(content, "_MOST_BYTES", most_bytes)
+    first = outsift.detect("data", "new.zarr", top=1)
+    monkeypatch.chdir(shutil.copytree(".", "../copy"))
+    os.chmod("data/in.csv", 0o640)
+    assert outsift.detect("data", "new.zarr", top=1).summary == first.summary
+    assert outsift.open("new.zarr").export("clean.csv", "inliers").rows == 199
+    before = os.stat("data/in.csv")
+    make_table("data/in.csv", 100)
+    os.utime("data/in.csv", ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(outsift.InputError, match="changed since"):
+        outsift.detect("data", "new.zarr", top=1)
+    with pytest.raises(outsift.InputError, match="changed since"):
+        outsift.open("new.zarr").export("wrong.csv", "inliers")
+
+
+def test_an_input_that_moved_without_its_run_is_not_replaced(run):
+    make_table("data/more.csv")
+    both = outsift.detect("data", "both.zarr")
+    zarr.create_array("data/in.zarr", data=np.random.default_rng(0).random((50, 2)))
+    array = outsift.detect("data/in.zarr", "array.zarr")
+    shutil.copy2("data/in.csv", "copy.csv")
+    run.export("copy.csv", overwrite=True)
+    os.rename("data", "moved")
+    os.rename("moved/more.csv", "other.csv")
+    edit_attributes("run.zarr", lambda found: found.pop("marks"))  # as 0.1.0 wrote it
+    before = contents(".")
+    for its_run, path in (
+        (outsift.open("run.zarr"), "moved/in.csv"),
+        (both, "moved/in.csv"),
+        (both, "other.csv"),
+        (array, "moved/in.zarr"),
+    ):
+        for write in (its_run.export, its_run.report):
+            with pytest.raises(outsift.InputError, match="part of the run's input"):
+                write(path, overwrite=True)
+    assert contents(".") == before
+    both.export("copy.csv", overwrite=True)
+
+
+@pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.parametrize(
+    ("given", "refused", "allowed"),
+    [
+        ("data", ["data/out/", "data/clean.csv", "data/a.parquet"], ["data/_out/", "data2/"]),
+        ("data/**/*.csv", ["data/out/", "data/clean.csv"], ["data/a.parquet", "data/.out/"]),
+        ("data/*.csv", ["data/clean.csv"], ["data/out/", "clean.csv"]),
+        ("d*", ["data2/", "d.csv"], ["out/"]),
+        ("data/in.csv", [], ["data/clean.csv", "data/out/"]),
+    ],
+)
+def test_no_output_joins_the_input(tmp_path, remote, given, refused, allowed):
+    make_table(tmp_path / "table")
+    root = f"{'memory://' * remote}{tmp_path}"
+    fs.write(f"{root}/data/in.csv", [(tmp_path / "table").read_bytes()])
+    run = outsift.detect(f"{root}/{given}", top=1)
+    for name in refused:
+        with pytest.raises(outsift.InputError, match="would become part of the run's input"):
+            run.export(f"{root}/{name}", "all")
+    run.report(f"{root}/data/report.html")
+    for name in allowed:
+        assert run.export(f"{root}/{name}", "all").rows == 200
+    assert outsift.detect(f"{root}/{given}", top=1).summary["counts"]["rows"] == 200
+
+
+def test_new_rows_can_be_added_to_the_input_of_their_reference(run):
+    make_table("new.csv")
+    scored = outsift.score(outsift.detect("data", "all.zarr"), "new.csv")
+    assert scored.export("data/", "all").files == 1
 
 
 def test_a_store_is_no_more_readable_than_its_input(run):

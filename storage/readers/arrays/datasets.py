@@ -1,6 +1,8 @@
 """xarray objects in memory, written to Zarr so that they are read as any other grid."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import dask
@@ -12,6 +14,7 @@ from outsift.storage import fs
 from outsift.storage.errors import InputError
 from outsift.storage.readers.arrays.boxes import stripe_shape
 from outsift.storage.readers.arrays.decoded import NAME_ATTRIBUTE, quietly
+from outsift.storage.readers.arrays.zarr import zarr_store
 from outsift.storage.readers.spooled import spooled_path
 
 _CHUNK_CELLS = 1 << 19
@@ -34,7 +37,7 @@ def spool_dataset(obj: Any, folder: str) -> str:
         try:
             with quietly():
                 writes = dataset.to_zarr(
-                    path,
+                    zarr_store(path),
                     mode="w",
                     encoding=plain,
                     compute=False,
@@ -47,6 +50,14 @@ def spool_dataset(obj: Any, folder: str) -> str:
         writes.compute()
         fs.write(f"{path}/{_COMPLETE}", [b""])
     return path
+
+
+def readings(coordinate: xr.DataArray) -> Iterator[xr.Variable]:
+    """A coordinate as it is, and as it would be read from a file if it is not decoded yet."""
+    yield (variable := _with_numpy_type(coordinate.variable.to_base_variable()))
+    with quietly(), suppress(ValueError, OverflowError):
+        variable = xr.decode_cf(xr.Dataset({"values": variable})).variables["values"]
+    yield variable
 
 
 def _storable(dataset: xr.Dataset) -> xr.Dataset:
@@ -65,13 +76,19 @@ def _storable(dataset: xr.Dataset) -> xr.Dataset:
     return xr.Dataset(data, xr.Coordinates(coordinates, indexes={}))
 
 
+def _with_numpy_type(variable: xr.Variable) -> xr.Variable:
+    """One of pandas' own types becomes floats or text."""
+    if isinstance(variable.dtype, np.dtype):
+        return variable
+    cells = pd.Series(variable.data)
+    numeric = pd.api.types.is_numeric_dtype(cells)
+    values = cells.to_numpy(float) if numeric else cells.astype(str).to_numpy(object)
+    return xr.Variable(variable.dims, values, variable.attrs)
+
+
 def _stored(variable: xr.Variable) -> xr.Variable:
     """With a NumPy type, plain attributes, and chunks in C order."""
-    if not isinstance(variable.dtype, np.dtype):  # One of pandas' own.
-        cells = pd.Series(variable.data)
-        numeric = pd.api.types.is_numeric_dtype(cells)
-        values = cells.to_numpy(float) if numeric else cells.astype(str).to_numpy(object)
-        variable = xr.Variable(variable.dims, values, variable.attrs)
+    variable = _with_numpy_type(variable)
     if variable.size > 1:
         chunks = stripe_shape(variable.shape, [1] * variable.ndim, _CHUNK_CELLS)
         variable = variable.chunk(dict(zip(variable.dims, chunks, strict=True)))

@@ -12,6 +12,7 @@ import pyarrow as pa
 from outsift.storage.errors import InputError
 from outsift.storage.options import ReadOptions
 from outsift.storage.readers import vectors
+from outsift.storage.readers.arrays.coordinates import coordinate_digest
 from outsift.storage.readers.arrays.variable import ArrayFile, Variable
 from outsift.storage.readers.columns import REASON_KEY
 from outsift.storage.readers.convert import arrow_type
@@ -35,6 +36,7 @@ class Grid:
     shape: tuple[int, ...]
     chunks: tuple[int, ...]
     places: dict[str, Place]  # Of each column.
+    coordinates: dict[str, str]  # A digest of each that lies along one dimension.
 
     @property
     def cells(self) -> int:
@@ -66,7 +68,7 @@ def lay_out(file: ArrayFile, options: ReadOptions) -> tuple[Grid, pa.Schema, lis
                 )
         places, schema = _columns(kept, dims)
         names, shape = zip(*dims, strict=True)
-        grid = Grid(file, names, shape, _chunks(kept, dims), places)
+        grid = Grid(file, names, shape, _chunks(kept, dims), places, _coordinates(kept))
         return grid, schema, [name for name in variables if name not in kept]
 
 
@@ -144,6 +146,17 @@ def _chunks(arrays: Mapping[str, _Array], dims: Dims) -> tuple[int, ...]:
             for dim, chunk in zip(array.dims, array.variable.chunks, strict=False):
                 chunks[dim] = max(chunks[dim], chunk)
     return tuple(chunks.values())
+
+
+def _coordinates(arrays: Mapping[str, _Array]) -> dict[str, str]:
+    def digest(variable: Variable) -> str:
+        return coordinate_digest(lambda some: variable.read((some,)), variable.shape[0])
+
+    return {
+        name.rpartition("/")[2]: digest(array.variable)
+        for name, array in arrays.items()
+        if array.variable.coordinate and len(array.dims) == 1
+    }
 
 
 def _listed(dims: Dims) -> str:

@@ -92,3 +92,21 @@ def test_copc_becomes_plain_laz_and_is_named_so(shared, tmp_path):
     assert "without the COPC index" in str(run.export(tmp_path, "all"))
     copy, outlier = tmp_path / "simple.laz", np.asarray(run.outlier)
     assert_only_classes_differ(shared / "lidar/simple.copc.laz", copy, outlier)
+
+
+def test_plain_laz_is_not_written_under_a_copc_name(tmp_path):
+    cloud().write(tmp_path / "in.las")
+    with pytest.raises(outsift.InputError, match=r"Take \.copc out of the name"):
+        outsift.detect(tmp_path / "in.las", top=5).export(tmp_path / "out.copc.laz", "all")
+
+
+def test_new_tiles_must_be_in_the_reference_system_of_the_run(tmp_path):
+    system = 'PROJCS["UTM",PARAMETER["meridian",{}]]'.format
+    for name, wkt in {"old": system(9), "same": system(9), "other": system(15), "no": None}.items():
+        cloud(wkt=wkt).write(tmp_path / f"{name}.las")
+    run = outsift.detect(tmp_path / "old.las", top=5)
+    (tmp_path / "old.las").unlink()
+    assert "reference system" not in str(outsift.score(run, tmp_path / "same.las").summary["notes"])
+    assert "cannot be compared" in str(outsift.score(run, tmp_path / "no.las").summary["notes"])
+    with pytest.raises(outsift.InputError, match=r"old\.las.*other\.las are in different"):
+        outsift.score(run, tmp_path / "other.las")

@@ -17,6 +17,7 @@ from outsift.storage.errors import InputError
 from outsift.storage.output import Output
 from outsift.storage.readers import spool
 from outsift.storage.readers.arrays import piece, variable
+from outsift.storage.readers.arrays.alignment import record_of
 from outsift.storage.writers import grid as grid_writer
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -196,6 +197,15 @@ def test_absent_chunks_are_counted_and_a_chosen_fill_is_missing(tmp_path, fill, 
     check_reads_agree(source)
 
 
+@pytest.mark.parametrize("index", ["start", "end"])
+def test_absent_chunks_are_counted_inside_a_shard(tmp_path, index):
+    shards = {"shape": (300, 3), "index_location": index}
+    array = zarr.create_array(tmp_path / "t.zarr", data=X, chunks=(50, 3), shards=shards)
+    assert opened(tmp_path / "t.zarr").notes == []
+    array[250:600] = 0
+    assert "7 of 20, read as 0.0" in opened(tmp_path / "t.zarr").notes[0]
+
+
 def test_npy_oddities(tmp_path):
     fields = [("größe温度", ">f4"), ("minute", ">M8[m]"), ("month", "M8[M]"), ("gap", "m8[h]")]
     fields += [("half", "f2"), ("long", "g"), ("name", "U3"), ("v", "f4", (2,))]
@@ -238,8 +248,9 @@ def test_results_are_written_back_on_the_grid(tmp_path, monkeypatch, name):
 
 
 def test_results_are_attached_lazily(tmp_path):
-    attached = grid_writer.attach_grid(weather(), ["temp", "wind"], 120, results)
+    grid = record_of(opened(saved(weather(), "NETCDF4", tmp_path)).grids)
+    attached = grid_writer.attach_grid(weather(), ["temp", "wind"], 120, grid, results)
     assert attached.outsift_score.chunks and "height" in attached
     check_results(attached)
     with pytest.raises(InputError, match="120 cells, and this dataset has 90"):
-        grid_writer.attach_grid(weather().isel(time=slice(3)), ["temp"], 120, results)
+        grid_writer.attach_grid(weather().isel(time=slice(3)), ["temp"], 120, grid, results)
