@@ -9,18 +9,22 @@ import numpy as np
 import pyarrow as pa
 
 from outsift.manifest import Drift, Outcome
-from outsift.results import cells, originals, segmenting
+from outsift.results import cells, originals
 from outsift.results.wording import NAME_WIDTH, column, listed, number, percent
 from outsift.storage.options import pasteable
+from outsift.storage.readers.keys import hashed
 from outsift.storage.run.group import Group, read_each
 from outsift.storage.run.records import unpack
 from outsift.stored import StoredRun
 
 _CHANCE = 1e-4  # that a batch drawn like the reference table sets off one of the tests
-# A shift is the largest difference between two cumulative distributions. To count, it must be this
-# many times the reference table's own unrest, and that limit is kept within these bounds.
-_UNRESTS, _SHIFTS = 6, (0.1, 0.5)
-_FEWEST_STRETCHES, _SHORTEST_STRETCH = 6, 30
+_MANY = 0.1  # of the rows; a change in fewer is not one of the batch as a whole
+_LEVELS = np.arange(1, 20) / 20  # of the quantiles that are compared; outliers do not reach them
+_MEDIAN = len(_LEVELS) // 2
+# To count, the quantiles must move by this share of the reference's spread, and this many times
+# as far as they do between the reference's own stretches.
+_SPREADS, _SWINGS = 0.5, 3
+_FEWEST_STRETCHES, _SHORTEST_STRETCH = 6, 100
 _MORE_GAPS = 0.01  # the least rise, in the share of rows, that counts
 _MOST_BATCHES = 256
 _MOST_LISTED = 5
@@ -73,7 +77,7 @@ def _name(entry: dict) -> str:
 
 def _shift_sentence(shift: dict) -> str:
     text = f"{_name(shift)} has shifted: {shift['change']}"
-    if shift["outside"] >= _SHIFTS[0]:
+    if shift["outside"] >= _MANY:
         text += f"; {shift['outside']:.0%} of its values lie outside the reference's range"
     return text + "."
 
@@ -90,7 +94,7 @@ def _comparable(reference: StoredRun, result: Group, outcome: Outcome) -> list[n
     keys, numbers = [], []
     for (group, index), sample in zip(runs, samples, strict=True):
         rows, records = originals.examples(group, index, _MOST_BATCHES)
-        keys.append(np.array(cells.labels(records, by))[np.isin(rows, sample["rows"])])
+        keys.append(hashed(records.select(by))[np.isin(rows, sample["rows"])])
         numbers.append(sample["numbers"][np.isin(sample["rows"], rows)])
     return [some[chosen] for some, chosen in zip(numbers, _matched(*keys), strict=True)]
 
@@ -123,35 +127,54 @@ def _shift(
         return None
     old, new = np.sort(before), np.sort(after)
     distance = _distance(old, new)
-    if distance <= max(math.sqrt(surprise / 2 * (1 / len(old) + 1 / len(new))), _SHIFTS[0]):
+    if distance <= max(math.sqrt(surprise / 2 * (1 / len(old) + 1 / len(new))), _MANY):
         return None
-    if distance <= min(_UNRESTS * _unrest(before, share), _SHIFTS[1]):
+    usual, found = _quantiles(old), _quantiles(new)
+    outside = float(np.mean((new < old[0]) | (new > old[-1])))
+    # Ordinary days swing, but seldom by one factor throughout, as another unit does.
+    swing = 0.0 if _is_scaled(usual, found) else _swing(before, share)
+    least = max(_SPREADS * _moved(usual, usual[_MEDIAN]), _SWINGS * swing)
+    if _moved(usual, found) <= least and outside <= 0.5:
         return None
     return {
         "column": name,
         "distance": distance,
         "reference_median": float(old[len(old) // 2]),
         "median": float(new[len(new) // 2]),
-        "outside": float(np.mean((new < old[0]) | (new > old[-1]))),
-        "change": _change(kind, old, new),
+        "outside": outside,
+        "change": _change(kind, usual, found),
     }
 
 
-def _unrest(values: np.ndarray, share: float) -> float:
-    """How much the mean rank moves from one batch-sized stretch of the reference table to the next.
+def _quantiles(values: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
+    return np.sort(values)[..., (_LEVELS * values.shape[-1]).astype(int)]
 
-    Delays differ from one ordinary day to another, and distances do not. A steady trend, as in a
-    sorted column, is no unrest, and nor is what chance would give.
+
+def _moved(before: np.ndarray, after: np.ndarray) -> float:
+    """How far quantiles lie from others on average, in the column's own units."""
+    return float(np.abs(after - before).mean())
+
+
+def _is_scaled(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether multiplying the quantiles explains their move far better than adding to them."""
+    if min(before[0], after[0]) <= 0:
+        return False
+    factor, step = np.median(after / before), np.median(after - before)
+    return 2 * _moved(before * factor, after) < _moved(before + step, after)
+
+
+def _swing(values: np.ndarray, share: float) -> float:
+    """How far the quantiles move from one batch-sized stretch of the reference table to the next.
+
+    Delays differ from one ordinary day to another, and distances do not.
     """
     size = min(max(round(share * len(values)), _SHORTEST_STRETCH), len(values) // _FEWEST_STRETCHES)
     if not size:
         return 0.0
-    ranks, count = segmenting.ranks(values), len(values) // size
-    means = ranks[: count * size].reshape(count, size).mean(axis=1)
-    chance = (
-        ranks.var() / size * (1 + 2 * math.sqrt(3 / count))
-    )  # with two standard errors to spare
-    return math.sqrt(max(np.square(np.diff(means)).mean() / 2 - chance, 0))
+    count = len(values) // size
+    stretches = _quantiles(values[: count * size].reshape(count, size))
+    return _moved(stretches[:-1], stretches[1:])
 
 
 def _distance(old: np.ndarray, new: np.ndarray) -> float:
@@ -163,18 +186,16 @@ def _distance(old: np.ndarray, new: np.ndarray) -> float:
     return float(max(np.abs(gap).max() for gap in gaps))
 
 
-def _change(kind: pa.DataType, old: np.ndarray, new: np.ndarray) -> str:
-    """In terms of the median, unless it is the spread that has changed."""
-    before, after = (
-        values[(np.array([0.5, 0.05, 0.95]) * len(values)).astype(int)] for values in (old, new)
-    )
-    now, then = cells.contrasted(kind, after, before)
-    moves = np.abs(after - before)
-    if 4 * moves[0] <= min(moves[1:]) or not moves[0]:
-        return f"most values lie from {now[1]} to {now[2]}, against {then[1]} to {then[2]}"
+def _change(kind: pa.DataType, before: np.ndarray, after: np.ndarray) -> str:
+    """From the quantiles: in terms of the median, unless it is the spread that has changed."""
+    now, then = cells.contrasted(kind, after[[_MEDIAN, 0, -1]], before[[_MEDIAN, 0, -1]])
+    if 2 * abs(after[_MEDIAN] - before[_MEDIAN]) <= _moved(before, after):
+        found = f"are {now[1]}" if after[0] == after[-1] else f"lie from {now[1]} to {now[2]}"
+        usual = then[1] if before[0] == before[-1] else f"{then[1]} to {then[2]}"
+        return f"most values {found}, against {usual} in the reference"
     text = f"its median is {now[0]}, against {then[0]} in the reference"
-    if before[1] > 0 < after[0] and not cells.is_time(kind):
-        text += f" ({number(after[0] / before[0], 3)} times)"
+    if _is_scaled(before, after) and not cells.is_time(kind):
+        text += f" ({number(after[_MEDIAN] / before[_MEDIAN], 3)} times)"
     return text
 
 
@@ -199,7 +220,7 @@ def _has_risen(old: tuple[int, int], new: tuple[int, int], least: float, surpris
     """Whether a count in so many rows is a clearly higher share than before, and not by chance."""
     # A table that had none may yet have had a few. In a large batch, a slight rise is no news.
     before, after = (old[0] + 1) / (old[1] + 2), new[0] / new[1]
-    if after < before + max(least, min(before, _SHIFTS[0])):
+    if after < before + max(least, min(before, _MANY)):
         return False
     rest = (1 - after) * math.log((1 - after) / (1 - before)) if after < 1 else 0
     return new[1] * (after * math.log(after / before) + rest) > surprise  # Chernoff's bound

@@ -81,3 +81,26 @@ def test_a_column_that_swings_from_day_to_day_is_allowed_to():
     old = outsift.detect(days(np.random.default_rng(0).normal(0, 0.6, 30), 10))
     new = outsift.score(old, days([1.0], 11).assign(miles=lambda t: t["miles"] * 1.609))
     assert [shift["column"] for shift in new.summary["drift"]["shifted"]] == ["miles"]
+
+
+def changes(old, new):
+    drift = outsift.score(outsift.detect(old), new).summary["drift"]
+    return {shift["column"]: shift["change"] for shift in drift["shifted"]}
+
+
+def test_a_shift_that_is_certain_but_slight_is_quiet():
+    def delays(seed):
+        random = np.random.default_rng(seed)
+        late = random.exponential(40, 3000) * (random.random(3000) < 0.3)
+        return pd.DataFrame({"delay": (random.normal(-3, 3, 3000) + late).round()})
+
+    assert not changes(delays(0), delays(1) - 2)
+    assert list(changes(delays(0), delays(1) + 30)) == ["delay"]
+
+
+def test_each_change_is_put_in_words_that_suit_it():
+    old, new = trips(3000, 0).assign(month=4), trips(3000, 1)
+    found = changes(old, new.assign(month=5, miles=7.5, fare=new["fare"] * 100))
+    assert found["month"] == "its median is 5, against 4 in the reference"
+    assert found["miles"].startswith("most values are 7.5, against 2.")
+    assert found["fare"].endswith(" times)")
