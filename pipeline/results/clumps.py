@@ -60,7 +60,9 @@ def membership(run: StoredRun, evidence: Arrays) -> tuple[np.ndarray, np.ndarray
     columnar = {**evidence, "numbers": np.asfortranarray(evidence["numbers"])} if found else {}
     for number in reversed(range(len(found))):
         member[found[number].holds(columnar)] = number
-    return member, np.where(member < 0, evidence["kind"], np.uint8(Kind.CLUMP))
+    # The method may call a row clumped for which no clump is found. It counts as a single row.
+    alone = np.where(evidence["kind"] == Kind.CLUMP, np.uint8(Kind.ISOLATED), evidence["kind"])
+    return member, np.where(member < 0, alone, np.uint8(Kind.CLUMP))
 
 
 def _sample(run: StoredRun) -> Arrays:

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from outsift.results import clumps, flagged
+from outsift.results import clumps, flagged, strays
 from outsift.results.reasons import Reasons
 from outsift.storage.readers.convert import texts, to_arrow
 from outsift.storage.run.group import read_each
@@ -33,7 +33,9 @@ def explained(run: StoredRun, start: int, stop: int) -> pa.Table:
 def _spans(run: StoredRun) -> list[tuple[int, int]]:
     """The first and last row of each batch of evidence."""
     if "spans" not in run.memo:
-        clumps.clumps(run)  # So that a run that is sent to tasks takes these along too.
+        # So that a run that is sent to tasks takes these along too.
+        clumps.clumps(run)
+        strays.named(run)
         run.memo["spans"] = read_each(
             lambda batch: (int((rows := batch.array("rows")).min()), int(rows.max())),
             flagged.batches(run),

@@ -1,7 +1,8 @@
 """Findings: the flagged rows that share a cause.
 
-A cause is one placeholder or stray word in a column, the exceptions in a constant column, one
-remote clump, or single rows of one segment that are off in the same column and direction.
+A cause is one placeholder or stray word in a column, all its rarer words, the exceptions in a
+constant column, one remote clump, or single rows of one segment that are off in the same column and
+direction.
 """
 
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from outsift.results import clumps, flagged, originals
+from outsift.results import clumps, flagged, originals, strays
 from outsift.results.flagged import Arrays
 from outsift.results.reasons import KINDS, Reasons
 from outsift.stored import StoredRun
@@ -121,6 +122,7 @@ def _entries(run: StoredRun, batch: Arrays) -> Arrays:
         detail[faulty] = np.where(kinds == Kind.EXCEPTION, 0, values + 0.0).view(np.int64)[faulty]
         invalid = kinds == Kind.INVALID  # Stray words all read as infinity.
         words = originals.stray_words(run, batch["rows"][invalid], column[invalid])
+        words[strays.pooled(run, column[invalid], words)] = None
         detail[invalid] ^= np.fromiter(map(hash, words), np.int64, len(words))
     return {
         **{name: batch[name] for name in ("rows", "score", "segment", "batch", "place")},

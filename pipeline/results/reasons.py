@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from outsift.results import cells, clumps, flagged, originals, wording
+from outsift.results import cells, clumps, flagged, originals, strays, wording
 from outsift.results.flagged import Arrays
 from outsift.results.wording import NAME_WIDTH, plain
 from outsift.storage.options import pasteable
@@ -81,7 +81,7 @@ class Reasons:
         """Rows have the same name here exactly when `Findings` counts them together."""
         kinds, first = self._kinds, self.evidence["columns"][:, 0]
         above = self._values[:, 0] > self.evidence["usual"][:, 0]
-        faulty = np.where(kinds >= Kind.PLACEHOLDER, self._texts[0][:, 0], "")
+        faulty = np.where((kinds >= Kind.PLACEHOLDER) & ~self._pooled, self._texts[0][:, 0], "")
         parts = kinds, first, above, self._clumps, faulty
         causes = list(zip(*(part.tolist() for part in parts), self.segments, strict=True))
         names = {cause: self._finding(*cause) for cause in set(causes)}
@@ -92,7 +92,8 @@ class Reasons:
         column, word = self.evidence["columns"][n, 0], self._words[n, 0]
         if self.evidence["kind"][n] == Kind.PLACEHOLDER and not cells.is_time(self._type(column)):
             word = self._texts[0][n, 0]
-        if not word or "," in word or len(word) > NAME_WIDTH or word == self._names[column]:
+        unfit = "," in word or len(word) > NAME_WIDTH or word == self._names[column]
+        if not word or unfit or self._pooled[n]:
             return ""
         return pasteable("--missing", *(self.run.manifest.settings.get("missing") or ()), word)
 
@@ -103,6 +104,8 @@ class Reasons:
             return f"placeholder {text} in {self._name(column)}"
         if kind == Kind.EXCEPTION:
             return f"exceptions in {self._name(column)}, which is nearly constant"
+        if kind == Kind.INVALID and not text:
+            return f"other stray words in {self._name(column)}"
         if kind == Kind.INVALID:
             opening = "" if text.endswith("infinity") else "stray word "
             return f"{opening}{text} in {self._name(column)}"
@@ -142,6 +145,10 @@ class Reasons:
         )
         words[invalid] = originals.stray_words(self.run, rows, columns)
         return words
+
+    @cached_property
+    def _pooled(self) -> np.ndarray:
+        return strays.pooled(self.run, self.evidence["columns"][:, 0], self._words[:, 0])
 
     @cached_property
     def _texts(self) -> tuple[np.ndarray, np.ndarray]:

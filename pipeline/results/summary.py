@@ -102,7 +102,7 @@ class Summary:
             ("cleared", _cleared(manifest)),
             ("candidates", f"{manifest.counts.candidates:,}"),
             ("flagged", self._flagged()),
-            ("cut-off", _cutoff(manifest)),
+            ("cut-off", _cutoff(manifest, bool(self.findings.kinds[: Kind.PLACEHOLDER].any()))),
             ("time", f"{number(manifest.seconds, 3)} s"),
             *(("note", plain(note, 600)) for note in manifest.notes[:20]),
         ]
@@ -126,10 +126,11 @@ class Summary:
     def _gaps(self) -> str:
         counts, segments = self.manifest.counts, self.manifest.segments
         # Unless segments were left out, the unscored rows are those with nothing but gaps.
-        count = counts.incomplete - (0 if segments and segments.unscored else counts.skipped)
-        if self._skips_gaps or count <= 0:
+        empty = 0 if segments and segments.unscored else counts.skipped
+        if self._skips_gaps or (count := counts.incomplete - empty) <= 0:
             return ""
-        return f"{counted(count, 'row')}, judged on the values present: {_missing(self.manifest)}"
+        columns = _missing(self.manifest, empty)
+        return f"{counted(count, 'row')}, judged on the values present: {columns}"
 
     def _unscored(self) -> str:
         manifest, segments, causes = self.manifest, self.manifest.segments, []
@@ -175,8 +176,10 @@ def _left_out(manifest: Manifest) -> str:
     return "; ".join(f"{_names(names)} ({plain(why, 60)})" for why, names in by_reason.items())
 
 
-def _missing(manifest: Manifest) -> str:
-    worst = sorted(manifest.missing.items(), key=lambda item: -item[1])
+def _missing(manifest: Manifest, empty: int = 0) -> str:
+    """Each column's gaps, apart from those in `empty` rows that have nothing else."""
+    gaps = [(name, count - empty) for name, count in manifest.missing.items() if count > empty]
+    worst = sorted(gaps, key=lambda item: -item[1])
     return listed([f"{plain(name, NAME_WIDTH)} ({count:,})" for name, count in worst], 8)
 
 
@@ -219,9 +222,13 @@ def _cleared(manifest: Manifest) -> str:
     return f"{counts.cleared:,} ({percent(counts.cleared / counts.rows)}) {how}"
 
 
-def _cutoff(manifest: Manifest) -> str:
+def _cutoff(manifest: Manifest, searched: bool) -> str:
+    """`searched` is whether any row was flagged for its distance. A fault's score is fixed."""
     if manifest.cutoff is None:
         return ""
     given = {n: manifest.settings.get(n) for n in ("top", "share", "sigma", "radius")}
     chosen = [f"--{name} {value}" for name, value in given.items() if value]
-    return f"score {number(manifest.cutoff)}, set by {chosen[0] if chosen else 'the method'}"
+    text = f"set by {chosen[0] if chosen else 'the method'}"
+    if manifest.reference:
+        return f"that of the reference run, {text}"
+    return text + f"; the lowest flagged score is {number(manifest.cutoff)}" * searched

@@ -22,9 +22,10 @@ def column(name: str, width: int = 0) -> str:
 
 
 def number(value: float, digits: int = 4) -> str:
+    comma = "," if abs(value) >= 9999.5 else ""  # Four digits may be a year.
     if abs(value) < 1e15 and (abs(value) >= 10**digits - 0.5 or value == round(value)):
-        return f"{value:,.0f}"
-    return f"{value:,.{digits}g}"
+        return f"{value:{comma}.0f}"
+    return f"{value:{comma}.{digits}g}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -40,8 +40,9 @@ def picture(run: StoredRun) -> Picture:
     apart = len(sorts) == 2 and bool(run.details) and outliers.min() > 1.1 * ordinary.max()
     figure, panels = canvas.panels(1 + apart, 3.0)
     cutoff = run.manifest.cutoff if len(outliers) and not apart else None
+    marked = "lowest flagged" + " in the reference" * bool(run.manifest.reference)
     for panel, own in zip(panels, [sorts[:1], sorts[1:]] if apart else [sorts], strict=True):
-        _histogram(panel, own, cutoff, counts.rows)
+        _histogram(panel, own, cutoff, marked, counts.rows)
     caption = "Both axes are logarithmic, and the end bars include any scores beyond them."
     if apart:
         caption += " This method lifts the scores that it flags, so each side has its own axis."
@@ -56,13 +57,13 @@ def picture(run: StoredRun) -> Picture:
     return Picture("Scores and the cut-off", canvas.data_url(figure), caption)
 
 
-def _histogram(panel: Any, sorts: list[Sort], cutoff: float | None, rows: int) -> None:
+def _histogram(panel: Any, sorts: list[Sort], cutoff: float | None, marked: str, rows: int) -> None:
     edges = _edges(np.concatenate([np.zeros(0), *(values for _, _, values, _ in sorts)]), cutoff)
     for label, colour, values, total in sorts:
         heights = np.histogram(np.clip(values[values > 0], edges[0], edges[-1]), edges)[0]
         panel.stairs(heights * total / len(values), edges, fill=True, color=colour, label=label)
     if cutoff:
-        canvas.mark_limit(panel, cutoff, f"cut-off {number(cutoff)}")
+        canvas.mark_limit(panel, cutoff, f"{marked} {number(cutoff)}")
     panel.set(xscale="log", xlabel="score", ylabel="rows", ylim=(0.5, 2 * rows))
     panel.set_yscale("log")
     panel.xaxis.set_major_locator(

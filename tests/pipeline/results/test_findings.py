@@ -8,6 +8,7 @@ import pytest
 from printed import output, squeezed
 
 import outsift
+from outsift.results import clumps
 from outsift.results.explained import explained
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -142,3 +143,41 @@ def test_the_flags_pick_a_pandas_frames_rows_and_stay_lazy():
     assert table[flags].index.tolist() == [986] and len(table.loc[~flags, "a"]) == 499
     assert len(table[~flags]) == (~flags).sum().compute() == 499
     assert type(flags.compute()) is np.ndarray
+
+
+@pytest.mark.parametrize("chunk_rows", [None, 100])
+def test_a_column_s_rarer_stray_words_are_one_finding(tmp_path, chunk_rows):
+    table = pd.DataFrame({"a": np.arange(600) % 50}, dtype=object)
+    words = [f"about {n}" for n in range(9)] + ["faint"] * 3 + ["lost"] * 2 + ["inf"]
+    table.loc[np.arange(15) * 40 + 5, "a"] = words
+    table.to_csv(tmp_path / "in.csv", index=False)
+    run = outsift.detect(tmp_path / "in.csv", chunk_rows=chunk_rows)
+    findings = run.findings().set_index("finding")
+    expected = {'stray word "faint" in a': 3, 'stray word "lost" in a': 2}
+    expected |= {"other stray words in a": 9, "infinity in a": 1}
+    assert findings["count"].to_dict() == expected
+    assert run.attach(table)["outsift_finding"].value_counts().to_dict() == expected
+    text = squeezed("show", run.store.url)
+    assert text.count("add --missing") == 2
+    assert "cut-off set by the method time" in text  # A fault's score is no cut-off.
+
+
+def test_the_gaps_line_leaves_out_the_rows_that_were_not_scored():
+    table = normal(300, "ab")
+    table.loc[:24, "a"], table.loc[:31, "b"] = np.nan, np.nan
+    run = outsift.detect(table, top=1)
+    text = squeezed("show", run.store.url)
+    assert "7 rows, judged on the values present: b (7) not scored 25 rows" in text
+
+
+def test_a_year_has_no_separator():
+    table = pd.DataFrame({"year": np.append(1071, 1950 + np.arange(300) % 41)})
+    (reason,) = outsift.detect(table, top=1).outliers()["outsift_reason"]
+    assert "year is 1071 (expected 19" in reason
+
+
+def test_a_row_is_in_a_group_only_if_its_finding_is_one(messy, monkeypatch):
+    monkeypatch.setattr(clumps, "MOST_CLUMPS", 1)
+    rows = outsift.open(messy.store.url).outliers()
+    grouped = rows["outsift_finding"].str.startswith("group")
+    assert grouped.any() and rows["outsift_reason"].str.startswith("in a group").equals(grouped)
