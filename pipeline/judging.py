@@ -67,6 +67,7 @@ def judge(
         filtered = filter.run(runner, asking, reference)
         chains = expand.run(runner, asking, reference, filtered.batches)
         model = score.fit(runner, reference.model, chains)
+        chains = expand.further(runner, asking, replace(reference, model=model), chains)
         scored = score.run(runner, table, model, chains)
         if scored.candidates >= (demand.wanted or 0) or model.levels.threshold == -np.inf:
             break
@@ -84,7 +85,8 @@ def judge_new(
     blocks, inputs = reduce.run(runner, table, model, old.index.size, new=True)
     asking = _asking(table, model, new=True)
     filtered = filter.run_on_new_rows(runner, asking, old, inputs)
-    scored = score.run(runner, table, model, expand.run(runner, asking, old, filtered.batches))
+    chains = expand.run(runner, asking, old, filtered.batches)
+    scored = score.run(runner, table, model, expand.further(runner, asking, old, chains))
     verdicts = explain.run(runner, table.layout, model, blocks, scored.verdicts, segment or 0)
     return Judged(fitted, old, blocks, filtered.scores, verdicts)
 

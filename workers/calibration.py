@@ -23,10 +23,10 @@ _DIMENSION_PROBES = 500
 _COMPARISONS, _FEWEST_ORDINARY = 5 * 10**8, 100
 
 
-def fit_encoder(numbers: np.ndarray, columns: Columns, scale: str) -> Encoder:
-    """From the sample's (m, d) numbers, in row order."""
+def fit_encoder(numbers: np.ndarray, order: np.ndarray, columns: Columns, scale: str) -> Encoder:
+    """From the sample's (m, d) numbers, and their order `by_value`."""
     some = spaced(min(_FITTED_ROWS, _FITTED_VALUES // numbers.shape[1]), len(numbers))
-    return Encoder.fit(numbers[some], columns, scale)
+    return Encoder.fit(numbers[order[some]], columns, scale)
 
 
 @dataclass
@@ -37,6 +37,7 @@ class Sampled:
     numbers: np.ndarray  # (m, d)
     points: np.ndarray  # (m, width)
     rows: np.ndarray  # (m,) in order
+    order: np.ndarray  # (m,) places, `by_value`
     total: int  # about how many of the table's rows have a point
 
     @classmethod
@@ -45,6 +46,7 @@ class Sampled:
         encoder: Encoder,
         numbers: np.ndarray,
         rows: np.ndarray,
+        order: np.ndarray,
         total: int,
         drops: Callable[[np.ndarray], np.ndarray] | None = None,
         encoded: Encoded | None = None,
@@ -55,7 +57,8 @@ class Sampled:
         total = round(total * searched.mean())
         if not searched.all():
             numbers, points, rows = numbers[searched], points[searched], rows[searched]
-        return cls(encoder, numbers, points, rows, total)
+            order = (np.cumsum(searched) - 1)[order[searched[order]]]
+        return cls(encoder, numbers, points, rows, order, total)
 
     @lazy
     def cells(self) -> Cells:
@@ -65,7 +68,10 @@ class Sampled:
 
     def probes(self) -> np.ndarray:
         """The places of the rows whose neighbours describe the table."""
-        return spaced(probe_count(*self.points.shape), len(self.rows))
+        return self._spread(probe_count(*self.points.shape))
+
+    def _spread(self, count: int) -> np.ndarray:
+        return self.order[spaced(count, len(self.order))]
 
     def search(self, places: np.ndarray, k: int) -> Found:
         """These rows' neighbours among the sampled rows."""
@@ -85,7 +91,7 @@ class Sampled:
         """
         if self.total <= len(self.rows) or len(self.rows) <= _MANY:
             return 1.0
-        squared = self.search(spaced(_DIMENSION_PROBES, len(self.rows)), _MANY).squared
+        squared = self.search(self._spread(_DIMENSION_PROBES), _MANY).squared
         few, many = squared[squared[:, _FEW - 1] > 0][:, [_FEW - 1, _MANY - 1]].T
         if not len(few):
             return 1.0

@@ -96,5 +96,5 @@ class MethodOptions:
         return replace(self, k=self.k or (USUAL_K if rows > USUAL_K else max((rows - 1) // 2, 1)))
 
     def fewest_rows(self) -> int:
-        """Of a table that can be judged. Among fewer than three, none can stand out."""
-        return self.k + 1 if self.k else 3
+        """Of a table that can be judged. Fewer than five rows do not show what is usual."""
+        return self.k + 1 if self.k else 5

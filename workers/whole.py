@@ -6,6 +6,7 @@ Every row is searched in full, so the flags and scores are those of `--filter no
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from outsift.workers.neighbours.table import Found, look_up
 from outsift.workers.options import MethodOptions
 from outsift.workers.prepare.encoder import Columns, Encoder
 from outsift.workers.prepare.kinds import SEARCHED, Kind
-from outsift.workers.prepare.sampling import sample_size, spaced
+from outsift.workers.prepare.sampling import by_value, sample_size, spaced
 from outsift.workers.prepare.validation import check
 from outsift.workers.thresholds import moments
 from outsift.workers.verdicts import Verdicts
@@ -64,16 +65,18 @@ class Whole:
         varying = int(np.sum(columns.high > columns.low))
         chosen = spaced(sample_size(len(rows), numbers.shape[1], options, varying), len(rows))
         some = numbers if len(chosen) == len(rows) else numbers[chosen]
-        self.encoder = calibration.fit_encoder(some, columns, str(options.scale))
+        order = by_value(some)
+        self.encoder = calibration.fit_encoder(some, order, columns, str(options.scale))
         self._encoded = self.encoder.encode(numbers, self.encoder.point_type())
         searched = self._encoded.kinds == SEARCHED
         self._require(searched[chosen].sum(), options)
         self._options = options.for_rows(int(searched[chosen].sum()))
         self._dom = DomGrid.of(self._encoded.points[searched]) if options.filter == "dom" else None
         drops = self._dom.drops if self._dom and options.paper else None
-        self._table = Sampled.of(self.encoder, numbers, rows, len(rows), drops, self._encoded)
+        among = partial(Sampled.of, self.encoder, total=len(rows), drops=drops)
         whole = len(chosen) == len(rows)
-        sampled = self._table if whole else Sampled.of(self.encoder, some, chosen, len(rows), drops)
+        self._table = among(numbers, rows, order if whole else rows, encoded=self._encoded)
+        sampled = self._table if whole else among(some, chosen, order)
         self._require(len(sampled.rows), self._options)
         self._calibrate(sampled, demand)
 

@@ -1,5 +1,6 @@
 """Expand: search the candidates' neighbours too, where the method needs their neighbours."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from outsift.stages.calibrate import Model
 from outsift.stages.halo import Asking
 from outsift.stages.rim import Reference
 from outsift.storage.run.group import Group
+from outsift.workers import methods
 from outsift.workers.methods.base import Searched
 from outsift.workers.neighbours.search import nearest
 from outsift.workers.neighbours.table import Found, join
@@ -32,23 +34,46 @@ class Chain:
 
     def around(self, encoder: Encoder, candidates: Found) -> Searched:
         """The table's rows whose neighbours are known, in row order."""
+        return self.known(candidates, with_points=False).searched(encoder)
+
+    def known(self, candidates: Found, with_points: bool) -> Found:
         own = candidates.take(np.arange(0)) if self.new else candidates
         tables = [own, *map(load, self.batches[1:])]
-        known = join([table._replace(nearby=np.zeros((len(table.rows), 0))) for table in tables])
-        return known.take(np.argsort(known.rows)).searched(encoder)
+        if not with_points:
+            tables = [table._replace(nearby=np.zeros((len(table.rows), 0))) for table in tables]
+        known = join(tables)
+        return known.take(np.argsort(known.rows))
 
 
 def run(
     runner: StageRunner, asking: Asking, reference: Reference, batches: list[Group]
 ) -> list[Chain]:
+    """To the candidates' own neighbours, which is as far as fitting the method looks."""
     chains = [Chain((batch,), asking.new) for batch in batches]
-    growing = list(range(len(chains))) if asking.with_points else []
+    return _grow(runner, asking, reference, chains, _first_hop, int(asking.with_points))
+
+
+def further(
+    runner: StageRunner, asking: Asking, reference: Reference, chains: list[Chain]
+) -> list[Chain]:
+    """As far as the fitted method still wants to look."""
+    hops = asking.k if methods.create(reference.model.options).expands_further else 0
+    return _grow(runner, asking, reference, chains, _further_hop, hops)
+
+
+def _grow(
+    runner: StageRunner,
+    asking: Asking,
+    reference: Reference,
+    chains: list[Chain],
+    hop: Callable[..., Result],
+    most: int,
+) -> list[Chain]:
+    chains, growing = list(chains), list(range(len(chains)))
     # The neighbours are the table's own rows, even where the candidates are new ones.
     own = replace(asking, new=False)
-    for _ in range(asking.k):
-        stage = runner.stage(
-            "expand", _expand, [(asking, reference.model, chains[n]) for n in growing]
-        )
+    for _ in range(most):
+        stage = runner.stage("expand", hop, [(asking, reference.model, chains[n]) for n in growing])
         added = {n: some for n, some in zip(growing, open_by_task(stage), strict=True) if some}
         if not (growing := list(added)):
             break
@@ -58,23 +83,34 @@ def run(
     return chains
 
 
-def _expand(task: Task, asking: Asking, model: Model, chain: Chain) -> Result:
-    encoder, candidates, first = model.encoder(), chain.candidates(model), len(chain.batches) == 1
-    last = candidates if first else load(chain.batches[-1])
-    wanted = model.method().expand(
-        last.searched(encoder, chain.new and first), model.levels.threshold
-    )
-    rows, places = np.unique(last.neighbours[wanted], return_index=True)
-    fresh = ~np.isin(rows, chain.around(encoder, candidates).rows)
-    points = last.nearby[wanted][places[fresh]]
-    if chain.new and first:
-        radii = _radii_among_probes(encoder, model.group.array("probes"), points, asking.k)
+def _first_hop(task: Task, asking: Asking, model: Model, chain: Chain) -> Result:
+    candidates = chain.candidates(model)
+    wanted = model.method().expand(candidates.searched(model.encoder(), chain.new))
+    return _ask(task, asking, model, candidates, wanted, chain.new)
+
+
+def _further_hop(task: Task, asking: Asking, model: Model, chain: Chain) -> Result:
+    encoder, candidates = model.encoder(), chain.candidates(model)
+    known = chain.known(candidates, with_points=True)
+    searched = candidates.searched(encoder, chain.new), known.searched(encoder)
+    return _ask(task, asking, model, known, model.method().expand_further(*searched), False)
+
+
+def _ask(
+    task: Task, asking: Asking, model: Model, found: Found, wanted: np.ndarray, new: bool
+) -> Result:
+    """Store, unsearched, the `wanted` neighbours of some rows that are not among those."""
+    rows, places = np.unique(found.neighbours[wanted], return_index=True)
+    fresh = ~np.isin(rows, found.rows[:0] if new else found.rows)
+    points = found.nearby[wanted][places[fresh]]
+    if new:
+        radii = _radii_among_probes(model.encoder(), model.group.array("probes"), points, asking.k)
     else:  # The row that led here and its other neighbours are k rows within this distance.
-        distances = np.sqrt(last.squared)
+        distances = np.sqrt(found.squared)
         radii = (distances + distances[:, -1:])[wanted][places[fresh]]
     batches = BatchWriter(task, asking.layout.batch_bytes, NOWHERE)
     batches.add(Found.unsearched(rows[fresh], points, radii, asking.k), np.zeros(len(points), bool))
-    return {**batches.close(), "rows_in": len(last.rows)}
+    return {**batches.close(), "rows_in": len(found.rows)}
 
 
 def _radii_among_probes(

@@ -12,6 +12,7 @@ from outsift.storage.run.group import Group
 from outsift.workers.calibration import fit_encoder
 from outsift.workers.prepare.encoder import Encoded, Encoder
 from outsift.workers.prepare.kinds import SEARCHED
+from outsift.workers.prepare.sampling import by_value
 
 _SLICE_VALUES = 2**19  # that are encoded at once, to stay in the cache
 
@@ -36,7 +37,7 @@ class Encoding:
 @dataclass(frozen=True)
 class Fitted:
     encoding: Encoding
-    sample: Group  # the sampled "rows", with their numbers ("columns"), "points" and "kinds"
+    sample: Group  # the sampled "rows", their numbers ("columns"), "points", "kinds" and "order"
     searched: int  # sampled rows that have a point
 
 
@@ -54,13 +55,16 @@ def for_new_rows(runner: StageRunner, table: Table, old: Encoding) -> Fitted:
 
 def _fit(task: Task, table: Table, scale: str, given: Group | None) -> Result:
     numbers, rows = table.sample()
-    encoder = Encoder(given.load()) if given else fit_encoder(numbers, table.columns(), scale)
+    order = by_value(numbers)
+    encoder = (
+        Encoder(given.load()) if given else fit_encoder(numbers, order, table.columns(), scale)
+    )
     task.save(task.group / "encoder", encoder.state)
     dtype = encoder.point_type()
     points, kinds = encoder.encode(numbers, dtype)
     sample = {"columns": numbers.T, "rows": rows, "points": points.T, "kinds": kinds}
     counts = {"rows_in": len(rows), "rows_out": int(np.count_nonzero(kinds == SEARCHED))}
-    return {**sample, "dtype": dtype.name, **counts}
+    return {**sample, "order": order, "dtype": dtype.name, **counts}
 
 
 def _gather(task: Task, table: Table, old: Encoding) -> Result:

@@ -27,11 +27,11 @@ class Probed:
     shares: tuple[Group, ...] = ()
 
     def sampled(self) -> Sampled:
-        stored = self.fitted.sample.load("columns", "rows", "points", "kinds")
-        columns, rows, points, kinds = stored.values()
+        stored = self.fitted.sample.load("columns", "rows", "order", "points", "kinds")
+        columns, rows, order, points, kinds = stored.values()
         encoder, encoded = self.fitted.encoding.encoder(), Encoded(points.T, kinds)
         drops = self.dropping.grid().drops if self.dropping else None
-        return Sampled.of(encoder, columns.T, rows, self.rows, drops, encoded)
+        return Sampled.of(encoder, columns.T, rows, order, self.rows, drops, encoded)
 
     def probes(self) -> Found:
         return join([Found(**(share / "probes").load()) for share in self.shares])

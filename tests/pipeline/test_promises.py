@@ -97,6 +97,23 @@ def test_estimates_do_not_depend_on_the_layout(method, small_sample):
     np.testing.assert_array_equal(one, other)
 
 
+@pytest.mark.parametrize("method", ["multiscale", "knn"])
+def test_reordering_a_table_that_is_all_sample_changes_only_the_order(method):
+    rng = np.random.default_rng(0)
+    points = rng.standard_t(3, (25_000, 3)).round(2)
+    points[:160] = 20 + rng.normal(size=(160, 3))  # It is about as large as a clump can be.
+    order = rng.permutation(len(points))
+    before = [array[order] for array in detect(points, method=method)]
+    assert_same_flags(before, detect(points[order], method=method))
+
+
+def test_residual_looks_little_beyond_its_candidates_neighbours():
+    points = np.random.default_rng(0).normal(size=(12_000, 3))
+    run = outsift.detect(points, method="residual", k=64, chunk_rows=6000, quiet=True)
+    first, *further = (s["rows_out"] for s in run.summary["stages"] if s["stage"] == "expand")
+    assert sum(further) < first / 4
+
+
 def test_the_highest_cleared_rows_have_exact_scores():
     points = awkward("gaussian", 40_000)
     (scores, _, status), full = detect(points), detect(points, filter="none")[0]

@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from outsift.workers.prepare.encoder import Columns, Encoder
+from outsift.workers.prepare.faults import find_placeholders
 from outsift.workers.prepare.kinds import Kind
 from outsift.workers.prepare.validation import check
 
@@ -98,3 +99,13 @@ def test_only_unscaled_rows_with_gaps_are_skipped():
     for scale, first in ("auto", 0), ("robust", 0), ("none", Kind.UNSCORED):
         kinds = encode(fit(table, scale), table).kinds
         assert kinds[:4].tolist() == [first, Kind.UNSCORED, Kind.INVALID, 0]
+
+
+@pytest.mark.parametrize("tiers", [[9, 19, 29, 49, 99], [4.99, 9.99, 19.99, 49.99, 99.99]])
+def test_a_price_of_nines_is_no_placeholder(tiers):
+    assert find_placeholders(np.repeat(tiers, 200)) == []
+
+
+def test_nines_among_a_few_codes_are_a_placeholder_and_so_is_one_cell_of_a_small_table():
+    assert find_placeholders(np.repeat([1.0, 2, 3, 4, 5, 99], 200)) == [99]
+    assert find_placeholders(np.r_[-999, np.linspace(10, 30, 199)]) == [-999]

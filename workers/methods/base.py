@@ -17,7 +17,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from outsift.workers.options import MethodOptions
-from outsift.workers.thresholds.fence import among_copies, fence, scattered
+from outsift.workers.thresholds.fence import among_copies, caution, fence, scattered
 
 Arrays = dict[str, np.ndarray]
 # The share of a sample's rows that have fewer than k others within its resolution.
@@ -76,7 +76,7 @@ class Sample:
             return limit
         values = values[~scattered(values, points, self.slope)]
         # A Gaussian's tail has a slope of about 1 / d; a small sample can show far less by luck.
-        limit = fence(values, share, 0.6 / points.shape[1])
+        limit = fence(values, share, 0.6 / points.shape[1]) * caution(len(values))
         return max(limit, fence(values, UNRESOLVED) / self.shrink) if self.coarse else limit
 
 
@@ -174,17 +174,24 @@ class Method:
 
     # For candidates
 
-    def expand(self, found: Searched, threshold: float) -> np.ndarray:
-        """An (n, k) mask of the neighbours whose own neighbours are needed.
+    def expand(self, found: Searched) -> np.ndarray:
+        """An (n, k) mask of the candidates' neighbours whose own neighbours are needed.
 
-        It is asked of the candidates, then of the rows that this brought in, up to k times.
         Those rows and the candidates reach `describe` and `judge` as `around`, in row order.
         """
         return np.zeros(found.distances.shape, bool)
 
+    def expand_further(self, candidates: Searched, around: Searched) -> np.ndarray:
+        """The same for the neighbours of `around`. After `fit`, it is asked up to k times."""
+        return np.zeros(around.distances.shape, bool)
+
     @property
     def expands(self) -> bool:
         return type(self).expand is not Method.expand
+
+    @property
+    def expands_further(self) -> bool:
+        return type(self).expand_further is not Method.expand_further
 
     def describe(self, candidates: Searched, around: Searched) -> Arrays:
         """What `fit` needs to know, with one entry for each candidate."""

@@ -14,7 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from outsift.workers.prepare.faults import Faults, find_constants, find_placeholders
+from outsift.workers.prepare.faults import (
+    Faults,
+    find_constants,
+    find_placeholders,
+    find_rare_yeses,
+)
 from outsift.workers.prepare.gaps import Donors, fit_with_gaps
 from outsift.workers.prepare.kinds import SEARCHED, Kind
 from outsift.workers.prepare.mixing import Mixer, Mixing
@@ -26,6 +31,7 @@ from outsift.workers.prepare.warp import Warps, fit_warp, standardise
 # Values are clipped to this many units from the centre, so that sums of squares stay finite.
 REACH = 1e140
 _MIXED_ROWS = 5000  # on which the relations between columns are fitted
+_MUTED = 1e-3  # the weight of a column that is not to count; at 0 it could not be decoded
 
 State = dict[str, np.ndarray]
 
@@ -217,7 +223,9 @@ def _auto_state(sample: np.ndarray, values: dict[int, np.ndarray], columns: Colu
     state |= Warps(*fields)._asdict() | Faults.of(placeholders, constants)._asdict()
     donors, mixing = Encoder(state)._fit_relations(sample, columns)
     # A column counts for as much of it as is present, so one that is nearly empty does no harm.
-    mixing = mixing.scaled(present / present.max())
+    weights = present / present.max()
+    weights[np.isin(used, find_rare_yeses(loose, columns.low, columns.high))] *= _MUTED
+    mixing = mixing.scaled(weights)
     return state | donors._asdict() | mixing._asdict() | {"tails": tails}
 
 

@@ -11,10 +11,12 @@ from outsift.workers.prepare.kinds import Kind
 RARE = 0.002
 # A column with fewer sampled values says too little about which values are possible.
 ENOUGH = 30
+_RARE_ANSWER = 0.025  # as a share of the rows
 # A value that fills more of a column is its usual one, not a placeholder.
 _MOST_UNKNOWN = 0.4
 # A placeholder lies this many times the other values' range away from them.
 _GAP, _VAST = 3, 1000
+_FEWEST = 4  # rows that share a placeholder, unless it is a customary one
 # Values that people type for "unknown": nines, and the limits of integer types.
 _CUSTOMARY = re.compile(r"-?(99+0?(\.9+)?|255|3276[78]|65535|214748364[78]|4294967295)")
 
@@ -69,13 +71,29 @@ def find_constants(
     return constants if exceptions <= max(RARE * rows, 2) else {}
 
 
+def find_rare_yeses(columns: dict[int, np.ndarray], low: np.ndarray, high: np.ndarray) -> list[int]:
+    """The yes-or-no columns in which one answer is too rare to have a normal of its own.
+
+    Its rows would all look remote. In a wide, sparse table such answers are common, and count.
+    """
+    shares = {j: ordered.mean() for j, ordered in columns.items() if (low[j], high[j]) == (0, 1)}
+    rare = {
+        j: min(share, 1 - share)
+        for j, share in shares.items()
+        if min(share, 1 - share) <= _RARE_ANSWER and np.isin(columns[j], (0, 1)).all()
+    }
+    return list(rare) if sum(rare.values()) <= _RARE_ANSWER else []
+
+
 def find_placeholders(ordered: np.ndarray) -> list[float]:
     """Values that many rows share, and that lie far outside the column's other values."""
-    least = max(int(RARE * len(ordered)), 4)
+    least = max(int(RARE * len(ordered)), _FEWEST)
     shared = ordered[least - 1 :][ordered[least - 1 :] == ordered[: -least + 1]]
-    if len(ordered) < ENOUGH or not len(shared):
+    # In a small table, one -999 is already a fair share of the rows.
+    ends = [v for v in ordered[[0, -1]] if abs(v) > 900 and _is_customary(v) and least == _FEWEST]
+    if len(ordered) < ENOUGH or not len(shared) + len(ends):
         return []
-    piles = shared[np.append(True, shared[1:] > shared[:-1])]
+    piles = np.unique(np.r_[shared, ends])
     below = _piles_below(ordered, piles)
     above = _piles_below(-ordered[ordered > max(below, default=-np.inf)][::-1], -piles[::-1])
     return below + [-value for value in above]
@@ -100,12 +118,16 @@ def _far_below(value: float, others: np.ndarray) -> bool:
     """Whether the gap up to the other values, which are in order, is too wide to be natural."""
     spare = max(int(RARE * len(others)), 2)
     first, last = float(others[spare]), float(others[-1 - spare])
-    gap, digits = first - value, [f"{value:.{count}g}" for count in (5, 7, 10)]
-    # A customary value only has to have the wrong sign, or to be well out of the way.
-    if any(map(_CUSTOMARY.fullmatch, digits)) and (value < 0 <= first or gap > abs(value) / _GAP):
-        return True
-    # Among a few distinct values, such as codes or fees, wide gaps are usual.
-    if np.count_nonzero(others[1:] > others[:-1]) < ENOUGH / 2:
-        return False
+    gap, few = first - value, np.count_nonzero(others[1:] > others[:-1]) < ENOUGH / 2
+    # Among a few distinct values, such as codes or prices, wide gaps are usual.
+    if _is_customary(value):  # It only has to have the wrong sign, or to be well out of the way.
+        least = max(abs(value) / _GAP, few * _GAP * (last - first))
+        if value < 0 <= first or gap > least:
+            return True
     # A value of many digits was more likely measured than typed.
-    return gap > (_GAP if float(digits[0]) == float(digits[1]) else _VAST) * (last - first)
+    typed = float(f"{value:.5g}") == float(f"{value:.7g}")
+    return not few and gap > (_GAP if typed else _VAST) * (last - first)
+
+
+def _is_customary(value: float) -> bool:
+    return any(_CUSTOMARY.fullmatch(f"{value:.{digits}g}") for digits in (5, 7, 10))

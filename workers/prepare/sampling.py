@@ -1,4 +1,4 @@
-"""Choices of rows that depend on row numbers alone, never on how the input is split."""
+"""Choices of rows that never depend on how the input is split."""
 
 import numpy as np
 
@@ -52,6 +52,28 @@ def spaced(size: int, total: int, start: int = 0, stop: int | None = None) -> np
     first, after = stretches * total // size, (stretches + 1) * total // size
     rows = first + (fractions(stretches) * (after - first)).astype(np.int64)
     return rows[(rows >= start) & (rows < stop)]
+
+
+def by_value(numbers: np.ndarray) -> np.ndarray:
+    """The places of (n, d) rows, sorted by the first column, then the second, and so on.
+
+    Rows that are `spaced` in this order are the same however the table is shuffled or its columns
+    are rescaled, and each kind of row gets close to its fair share of them.
+    """
+    order = np.arange(len(numbers))
+    # The places in `order` that are still tied, and a number that rises with each run of them.
+    tied, runs = order.copy(), np.zeros(len(order), np.int64)
+    for column in numbers.T:
+        values = np.fmin(column[order[tied]], np.inf)  # Gaps go last.
+        if ((values[1:] != values[:-1]) & (runs[1:] == runs[:-1])).any():
+            moved = np.lexsort((values, runs)) if runs[0] < runs[-1] else np.argsort(values)
+            order[tied], values = order[tied[moved]], values[moved]
+            runs = np.cumsum(np.r_[True, (values[1:] != values[:-1]) | (runs[1:] != runs[:-1])])
+            shared = np.bincount(runs)[runs] > 1
+            tied, runs = tied[shared], runs[shared]
+        if not len(tied):
+            break
+    return order
 
 
 def thinned(rows: np.ndarray, size: int, total: int) -> np.ndarray:

@@ -23,7 +23,7 @@ _NEAR_ZERO = 10
 # Fewer values than this do not show the shape of a column's tails.
 _FEWEST = 400
 # One half of a skewed column is this many times as long as the other.
-_SKEWED = 3
+_SKEWED = 2.5
 # Beyond this many units from the centre, values grow only with their logarithm. So they keep
 # their order, and their squares fit float32.
 _WILD = 1e6
@@ -91,11 +91,14 @@ def _best_bend(ordered: np.ndarray) -> tuple[float, float]:
     if np.count_nonzero(quantiles[1:] > quantiles[:-1]) < 2:
         return 0.0, 0.0
     size = max(quantiles[-1] - origin, origin - quantiles[0], 1 / _LARGEST)
+    # Around the median, scattered noise could pass for a long tail in the outermost quantiles.
+    inner = slice(1, -1) if origin else slice(None)
+    quantiles, gaussian = quantiles[inner], _GAUSSIAN[inner]
     shapes = np.arcsinh((quantiles - origin) / size * _BENDS)
     shapes -= shapes.sum(axis=1, keepdims=True) / len(quantiles)
     # The share of each shape's variance that the Gaussian's quantiles explain.
-    fits = np.square((shapes * _GAUSSIAN).sum(axis=1)) / np.square(shapes).sum(axis=1)
-    fits /= np.square(_GAUSSIAN).sum()
+    fits = np.square((shapes * gaussian).sum(axis=1)) / np.square(shapes).sum(axis=1)
+    fits /= np.square(gaussian).sum()
     # A bend has to gain more than chance could.
     fits[0] += 3 / len(ordered)
     best = fits.argmax()
@@ -110,7 +113,8 @@ def _long_tailed(ordered: np.ndarray, steps: np.ndarray) -> bool:
     # A wide step that is not the outermost is the gap before a cluster.
     if len(ordered) < _FEWEST or steps.max() > max(steps[0], steps[-1]):
         return False
-    shorter, longer = sorted(steps.reshape(2, -1).sum(axis=1))
+    # The outermost steps are left out, since either could be the jump to scattered noise.
+    shorter, longer = sorted(steps[1:-1].reshape(2, -1).sum(axis=1))
     if longer > _SKEWED * shorter:
         return True
     # Each step outwards leads to a quantile four times as rare. In a long tail the steps grow

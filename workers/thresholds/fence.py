@@ -25,8 +25,10 @@ _CAUTION = 1.5
 _WINDOW, _STEEP = 0.15, 4
 # More rows than this share are no noise.
 _MOST_SCATTERED = 0.2
-# Rows lie to one side of others if, in some column, nine in ten of them do.
-_LOPSIDED = 0.8
+# Rows lie to one side of others if, in some column, nineteen in twenty of them do.
+_LOPSIDED = 0.9
+# The chance that a unit found from a few rows is too small even after `caution`.
+_UNLUCKY = 0.003
 
 
 def fence(values: np.ndarray, share: float, slope: float = 0.0) -> float:
@@ -53,6 +55,11 @@ def fence(values: np.ndarray, share: float, slope: float = 0.0) -> float:
 def expected(share: float, count: int) -> float:
     """How many clean rows may lie beyond a cut-off. A small table should seldom have even one."""
     return max(share * count, 0.3)
+
+
+def caution(count: int) -> float:
+    """The factor by which a unit found from so few rows may be too small, as in Student's t."""
+    return max(_UNLUCKY ** (-1 / max(count - 1, 1)) / MARGIN, 1.0)
 
 
 def scattered(distances: np.ndarray, points: np.ndarray, slope: float) -> np.ndarray:
@@ -98,7 +105,7 @@ def _valleys(distances: np.ndarray, slope: float) -> list[float]:
     half = (_WINDOW * ranks).astype(int)
     outer, inner = ranks - 1 - half, ranks + half
     # The first few ranks vary more by chance.
-    natural = np.maximum(_STEEP * min(slope, 0.5) * (2 * _WINDOW + 1 / ranks), math.log(_CAUTION))
+    natural = np.maximum(_STEEP * slope * (2 * _WINDOW + 1 / ranks), math.log(_CAUTION))
     depth = (logs[outer] - logs[inner]) / natural
     cuts = []
     while depth.max(initial=0) > 1:
@@ -113,5 +120,7 @@ def _valleys(distances: np.ndarray, slope: float) -> list[float]:
 
 def _surrounds(outer: np.ndarray, inner: np.ndarray) -> bool:
     """Whether, in every column, many of the outer points lie to each side of the inner ones."""
-    middle = np.median(inner, axis=0)
-    return bool(np.abs(np.sign(outer - middle).mean(axis=0)).max() < _LOPSIDED)
+    offsets = outer - np.median(inner, axis=0)
+    # A row that is level with the inner ones, as in a yes-or-no column, lies to neither side.
+    sides = np.sign(offsets) * (np.abs(offsets) > np.quantile(np.abs(offsets), 0.9, axis=0) / 10)
+    return bool((np.abs(sides.sum(axis=0)) <= _LOPSIDED * np.abs(sides).sum(axis=0)).all())

@@ -29,7 +29,8 @@ class Fenced(Method):
 def sampled(points, every=1):
     columns = Columns(points.min(axis=0), points.max(axis=0), points.dtype == np.float32)
     rows = np.arange(0, len(points), every)
-    return Sampled.of(Encoder.fit(points, columns, "none"), points[rows], rows, len(points))
+    encoder, order = Encoder.fit(points, columns, "none"), np.arange(len(rows))
+    return Sampled.of(encoder, points[rows], rows, order, len(points))
 
 
 def covered(points, method, level):

@@ -140,3 +140,28 @@ def test_the_noise_of_a_survey_is_found_in_any_order_and_with_any_k(shared):
         assert flags[noise[order]].mean() >= 0.9
         counts.append(flags.sum())
     assert max(counts) < 1.25 * min(counts)
+
+
+@pytest.mark.parametrize("rows", [2000, 12_000])
+@pytest.mark.parametrize("share", [0.005, 0.01, 0.05])
+def test_a_rare_yes_beside_one_measure_is_no_outlier(rng, rows, share):
+    yes = rng.random(rows) < share
+    found = judged(np.c_[yes, rng.normal(size=rows)])
+    assert found.outlier.mean() <= 0.003 and found.outlier[yes].mean() < 0.1
+
+
+@pytest.mark.parametrize("method", ["multiscale", "knn"])
+@pytest.mark.parametrize("rows", [5, 8, 12, 30])
+def test_tiny_tables_are_quiet_unless_a_value_is_far_out(rng, method, rows):
+    tables = rng.normal(size=(40, rows, 3))
+    assert np.mean([judged(table, method).outlier for table in tables]) <= 0.015
+    tables[:, 0, 0] = 1000
+    assert all(judged(table, method).outlier[0] for table in tables[:10])
+
+
+@pytest.mark.parametrize(("below", "above"), [(30, 70), (50, 50), (70, 30)])
+def test_scattered_values_do_not_pass_for_a_skewed_column(rng, below, above):
+    values, count = rng.normal(size=(2000, 1)), below + above
+    values[:count, 0] = rng.uniform(10, 20, count) * np.repeat([-1, 1], [below, above])
+    found = judged(values)
+    assert found.outlier[:count].all() and found.outlier[count:].sum() <= 6

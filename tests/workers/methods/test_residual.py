@@ -70,14 +70,15 @@ def test_default_flags_the_small_components_without_an_anchor(heavy_tails):
 
 
 def test_a_row_alone_gets_the_same_verdict_from_what_it_follows(heavy_tails):
-    method, candidates, level = fitted(heavy_tails, "residual")
+    method, candidates, _ = fitted(heavy_tails, "residual")
     scores, flagged = method.judge(candidates, heavy_tails)
     for place, row in enumerate(candidates.rows):
-        rows = np.array([row])
+        own = candidates[[place]]
+        rows = np.union1d([row], own.neighbours[method.expand(own)])
         for _ in range(10):
             found = heavy_tails[rows]
-            rows = np.union1d(rows, found.neighbours[method.expand(found, level)])
-        alone = method.judge(candidates[[place]], heavy_tails[rows])
+            rows = np.union1d(rows, found.neighbours[method.expand_further(own, found)])
+        alone = method.judge(own, heavy_tails[rows])
         assert (alone[0][0], alone[1][0]) == (scores[place], flagged[place])
 
 

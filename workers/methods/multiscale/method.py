@@ -44,6 +44,8 @@ _MOST_IN_OWN_UNITS = 16
 _MOST_BROAD, _BROAD_POWER = 2.5, 0.3
 # A clump is one thing to look at. Past 1 its score grows slowly, or it would fill the list.
 _CLUMP_POWER = 1 / 8
+# The medians of fewer rows than this are mostly chance.
+_SMALLEST_SET = 9
 _AT_ONCE = 512  # flagged rows that are compared with every witness
 _TINY = 1e-140  # a smaller distance counts as none
 
@@ -58,12 +60,15 @@ class Multiscale(Method):
         high, excess = _tail(near, (2 / points.shape[1] + sample.slope) / 3)
         middles = find_middles(points)
         broad = _quantile(closest(points.T, middles)[0], 0.5, (fixed or 1) ** 2) ** 0.5
+        caution = fence.caution(len(near))
         witnesses = _witnesses(points, near, _set_size(sample), excess, broad)
+        witnesses = witnesses._replace(reaches=caution * witnesses.reaches)
         floor = _quantile(near, _FLOOR)
         lent = np.maximum(witnesses.measure(points)[0], floor)
         usual = _quantile(near / lent, high)
         factor = max(
-            excess * usual, _resolution(sample, near / lent, probes.distances[kept, -1] / lent)
+            caution * excess * usual,
+            _resolution(sample, near / lent, probes.distances[kept, -1] / lent),
         )
         spacings = np.full_like(witnesses.spacings, fixed) if fixed else factor * witnesses.spacings
         self.state.update(
@@ -115,21 +120,22 @@ class Multiscale(Method):
         return Shelter.anywhere(centres, 0)._replace(radius=radius, anchors=anchors, reach=reach)
 
     def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
-        """Flagged rows are ranked by how alone they are: the mean distance to their two nearest
+        """Flagged rows are ranked by how alone they are: the mean distance to their three nearest
         rows, against the cut-offs of the two nearest witnesses. The filter need not bound this.
         """
         score, witnesses = self.weigh(candidates), self._witnesses
         cut_offs = np.maximum(witnesses.spacings, self.state["least"])
-        flagged = np.flatnonzero(score > 1)
+        flagged, remoteness = np.flatnonzero(score > 1), self.measures(candidates)[1][:, 1]
         for some in np.array_split(flagged, len(flagged) // _AT_ONCE + 1):
             apart = squared_distances(candidates.points[some].T, witnesses.centres)
             first = apart.argmin(axis=0)
             apart[first, np.arange(len(some))] = np.inf
             usual = np.sqrt(cut_offs[first]) * np.sqrt(cut_offs[apart.argmin(axis=0)])
-            isolation = candidates.distances[some, :2].mean(axis=1) / usual
-            score[some] = np.maximum(isolation, score[some] ** _CLUMP_POWER).clip(
-                np.nextafter(1, 2)
-            )
+            # Rows thin out along any tail, so more is usual far beyond the witnesses.
+            usual *= np.cbrt(np.maximum(remoteness[some], 1))
+            isolation = candidates.distances[some, :3].mean(axis=1) / usual
+            ranked = np.maximum(isolation, score[some] ** _CLUMP_POWER)
+            score[some] = ranked.clip(np.nextafter(1, 2))
         return score, np.ones(len(score), bool)
 
     def clumped(self, candidates: Searched) -> np.ndarray:
@@ -206,7 +212,7 @@ def _witnesses(
     points: np.ndarray, near: np.ndarray, size: int, excess: float, spread: float
 ) -> Witnesses:
     """Their spacings are what is usual, not yet cut-offs. Sets of copies reach over `spread`."""
-    size = max(min(size, len(near) // 4), 1)
+    size = min(size, max(len(near) // 4, _SMALLEST_SET), len(near))
     centres, radii, spacings = summarise(points, near, size)
     radii = np.maximum(radii, _quantile(radii, _FLOOR, spread))
     spacings = np.maximum(spacings, _quantile(near, _FLOOR))

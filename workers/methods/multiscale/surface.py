@@ -71,7 +71,7 @@ class Surface(Method):
             reach=(reach * min(level, 1) - self._balls.error(ball))[:, None],
         )
 
-    def expand(self, found: Searched, threshold: float) -> np.ndarray:
+    def expand(self, found: Searched) -> np.ndarray:
         """Only for the neighbours' positions."""
         return np.repeat(self._may_be_spared(found)[:, None], self.k, axis=1)
 

@@ -52,8 +52,15 @@ class Residual(_Curve):
     def unit(self) -> float:
         return 3 * self.reach
 
-    def expand(self, found: Searched, threshold: float) -> np.ndarray:
-        return (found.distances <= self.reach) & (self.weigh(found) > threshold)[:, None]
+    def expand(self, found: Searched) -> np.ndarray:
+        return found.distances <= self.reach
+
+    def expand_further(self, candidates: Searched, around: Searched) -> np.ndarray:
+        """Only from the components that are still small enough to be flagged."""
+        places, ranks = self._links(candidates, around)
+        size, roots = self._components(candidates, around, places, ranks <= self.stop)
+        small = np.isin(roots, roots[places[(ranks <= self.stop) & (size <= self.k)[:, None]]])
+        return self.expand(around) & small[:, None] & (np.arange(self.k) < self.stop)
 
     def describe(self, candidates: Searched, around: Searched) -> Arrays:
         return {
@@ -68,7 +75,7 @@ class Residual(_Curve):
     def judge(self, candidates: Searched, around: Searched) -> tuple[np.ndarray, np.ndarray]:
         near = self.weigh(candidates)
         places, ranks = self._links(candidates, around)
-        size = self._component_size(candidates, around, places, ranks <= self.stop)
+        size = self._components(candidates, around, places, ranks <= self.stop)[0]
         flagged = (near > self.reach) & (size <= self.k)
         unlinked = (ranks == links.NEVER).mean(axis=1)
         return banded(near * (1 + unlinked), flagged, self.reach), flagged
@@ -88,12 +95,15 @@ class Residual(_Curve):
         )
         return places, np.where(known & (found.distances <= self.reach), ranks, links.NEVER)
 
-    def _component_size(
+    def _components(
         self, candidates: Searched, around: Searched, places: np.ndarray, linked: np.ndarray
-    ) -> np.ndarray:
-        """Exact up to k, which is as far as `around` reaches; an anchor counts for more than k."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The size of each candidate's component, and the component of each row `around`.
+
+        A size is exact up to k, which is as far as `around` reaches. An anchor counts for more.
+        """
         if not linked.any():
-            return np.ones(len(places))
+            return np.ones(len(places)), np.arange(len(around.rows))
         sparse = self.weigh(around) > self.reach
         their_places = np.zeros_like(around.neighbours)
         their_links = np.zeros(their_places.shape, bool)
@@ -101,7 +111,7 @@ class Residual(_Curve):
         their_links[sparse] = ranks <= self.stop
         roots = links.components(their_places, their_links)
         weights = np.bincount(roots, np.where(sparse, 1, self.k + 1))
-        return links.joined_weight(roots[places], linked, weights) + (candidates.rows < 0)
+        return links.joined_weight(roots[places], linked, weights) + (candidates.rows < 0), roots
 
 
 class PublishedResidual(Published, _Curve):

@@ -16,6 +16,8 @@ TRIALS = 6
 ROUNDS = 3
 # A cluster counts as no tighter than this share of the total variance, or copies would always win.
 TIGHTEST = 1e-6
+# More centres must lower the cost by this much. A smaller gain can be the luck of the start.
+DECISIVE = 5
 
 
 @kernel
@@ -67,4 +69,9 @@ def kmeans(columns: np.ndarray, clusters: int | None, seed: int = 0) -> np.ndarr
         return next(islice(steps, clusters - 1, None))[0]
     most = min(MOST_CLUSTERS, max(columns.shape[1] // ROWS_PER_CLUSTER, 1))
     dimensions, floor = varying(columns), TIGHTEST * columns.var(axis=1).sum() or 1.0
-    return min(islice(steps, most), key=lambda step: _cost(step[1], step[2], dimensions, floor))[0]
+    tried = [
+        (centres, _cost(squared, labels, dimensions, floor))
+        for centres, squared, labels in islice(steps, most)
+    ]
+    least = min(cost for _, cost in tried)
+    return next(centres for centres, cost in tried if cost <= least + DECISIVE)
