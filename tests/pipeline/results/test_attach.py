@@ -92,3 +92,69 @@ def test_a_frame_of_another_length_is_refused(run, make):
 def test_an_array_is_pointed_to_the_result_arrays(run):
     with pytest.raises(outsift.InputError, match=r"run\.outlier"):
         run.attach(np.zeros(1500))
+
+
+KINDS = [
+    pd.DataFrame,
+    pl.from_pandas,
+    pa.table,
+    lambda frame: pl.from_pandas(frame).lazy(),
+    lambda frame: dd.from_pandas(frame.reset_index(drop=True), npartitions=5),
+]
+
+
+def computed(frame):
+    if isinstance(frame, pl.LazyFrame):
+        return frame.collect()
+    return frame.compute() if isinstance(frame, dd.DataFrame) else frame
+
+
+@pytest.fixture(scope="module", params=[900, 30_000])
+def sales(request):
+    """The larger table has rows whose numbers the run does not store."""
+    rows, random = request.param, np.random.default_rng(1)
+    frame = pd.DataFrame({"hour": np.arange(rows) * 10 // rows, "till": np.arange(rows) % 3})
+    frame["price"], frame["weight"] = random.lognormal(3, 0.5, (2, rows)).round(2)
+    frame.loc[3, "price"] *= 100
+    return frame, outsift.detect(frame)
+
+
+@pytest.mark.parametrize("make", KINDS)
+def test_rows_that_have_moved_are_refused(sales, make):
+    frame, run = sales
+    swapped = np.arange(len(frame))
+    swapped[[3, 6]] = 6, 3
+    for moved in (
+        frame.sort_values("price"),
+        frame.sort_values(["hour", "price"]),
+        frame.sort_values("price") * 2,
+        frame.sort_values("price").assign(weight=1.0),
+        frame.iloc[swapped],
+    ):
+        with pytest.raises(outsift.InputError, match="not in the order"):
+            computed(run.attach(make(moved)))
+
+
+@pytest.mark.parametrize("make", KINDS)
+def test_columns_may_be_changed_added_or_dropped(sales, make):
+    frame, run = sales
+    for changed in (
+        (frame - frame.mean()) / frame.std(),
+        frame.astype("float32"),
+        frame.assign(price=frame["price"] * frame["weight"], till=2 - frame["till"], new=1),
+        frame.assign(price=frame["price"].to_numpy()[::-1]),
+        frame.assign(price=frame["price"].astype(str)),
+        frame[["price"]].mask(frame["price"] > 100, 20.0),
+        frame[[]].assign(new=1),
+    ):
+        assert len(computed(run.attach(make(changed)))) == len(frame)
+
+
+def test_a_dask_frame_whose_order_varies_is_refused_until_it_is_persisted(sales):
+    frame, random = sales[0], np.random.default_rng(2)
+    halves = np.array_split(np.arange(len(frame)), 2)
+    shuffled = dd.from_map(lambda rows: frame.iloc[random.permutation(rows)], halves, meta=frame)
+    with pytest.raises(outsift.InputError, match=r"persist\(\) before detect"):
+        outsift.detect(shuffled).attach(shuffled).compute()
+    fixed = shuffled.persist()
+    assert outsift.detect(fixed, top=1).attach(fixed).compute()["outsift_outlier"].idxmax() == 3
