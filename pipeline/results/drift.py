@@ -12,6 +12,7 @@ from outsift.manifest import Drift, Outcome
 from outsift.results import cells, originals
 from outsift.results.wording import NAME_WIDTH, column, listed, number, percent
 from outsift.storage.options import pasteable
+from outsift.storage.readers.convert import to_arrow
 from outsift.storage.readers.keys import hashed
 from outsift.storage.run.group import Group, read_each
 from outsift.storage.run.records import unpack
@@ -25,20 +26,26 @@ _MEDIAN = len(_LEVELS) // 2
 # as far as they do between the reference's own stretches.
 _SPREADS, _SWINGS = 0.5, 3
 _FEWEST_STRETCHES, _SHORTEST_STRETCH = 6, 100
+# The least common factor that counts, well short of the 1.6 from miles to kilometres.
+_FACTOR = 1.3
+_FEWEST_IN_SEGMENT = 30
 _MORE_GAPS = 0.01  # the least rise, in the share of rows, that counts
 _MOST_BATCHES = 256
 _MOST_LISTED = 5
+
+# The reference's numbers and the batch's: under "" as a whole, and then by the name of a segment.
+Pairs = dict[str, list[np.ndarray]]
 
 
 def measure(reference: StoredRun, result: Group, outcome: Outcome) -> Drift:
     """Of the new rows whose `outcome` is staged in `result`."""
     names, known = reference.manifest.read_columns, reference.manifest
     surprise = math.log(2 * len(names) / _CHANCE)
-    before, after = _comparable(reference, result, outcome)
+    pairs = _comparable(reference, result, outcome)
     schema = unpack((result / "values" / outcome.value_pages[0][0]).array("arrow")).schema
     share = outcome.counts.rows / known.counts.rows
     shifts = [
-        _shift(name, cells.scored_type(schema, name), before[:, j], after[:, j], share, surprise)
+        _first_shift(name, cells.scored_type(schema, name), pairs, j, share, surprise)
         for j, name in enumerate(names)
         if not (reference.old and name in known.constant)  # Format 1 kept no such values.
     ]
@@ -76,13 +83,14 @@ def _name(entry: dict) -> str:
 
 
 def _shift_sentence(shift: dict) -> str:
-    text = f"{_name(shift)} has shifted: {shift['change']}"
+    where = f" in {shift['segment']}" if "segment" in shift else ""
+    text = f"{_name(shift)} has shifted{where}: {shift['change']}"
     if shift["outside"] >= _MANY:
         text += f"; {shift['outside']:.0%} of its values lie outside the reference's range"
     return text + "."
 
 
-def _comparable(reference: StoredRun, result: Group, outcome: Outcome) -> list[np.ndarray]:
+def _comparable(reference: StoredRun, result: Group, outcome: Outcome) -> Pairs:
     """Sampled numbers of the reference table and of the batch, in row order.
 
     A batch from some of the segments is held against those segments, in like proportions.
@@ -90,13 +98,19 @@ def _comparable(reference: StoredRun, result: Group, outcome: Outcome) -> list[n
     runs = (reference.result, reference.manifest.example_pages), (result, outcome.example_pages)
     samples = [(group / "sample").load("rows", "numbers") for group, _ in runs]
     if not (by := reference.manifest.settings.get("by")):
-        return [sample["numbers"] for sample in samples]
+        return {"": [sample["numbers"] for sample in samples]}
     keys, numbers = [], []
     for (group, index), sample in zip(runs, samples, strict=True):
         rows, records = originals.examples(group, index, _MOST_BATCHES)
-        keys.append(hashed(records.select(by))[np.isin(rows, sample["rows"])])
+        records = records.select(by).filter(to_arrow(np.isin(rows, sample["rows"])))
+        keys.append(hashed(records))
         numbers.append(sample["numbers"][np.isin(sample["rows"], rows)])
-    return [some[chosen] for some, chosen in zip(numbers, _matched(*keys), strict=True)]
+    pairs = {"": [some[chosen] for some, chosen in zip(numbers, _matched(*keys), strict=True)]}
+    for key, first, count in zip(*np.unique(keys[1], True, return_counts=True), strict=True):
+        if count >= _FEWEST_IN_SEGMENT:
+            (label,) = cells.labels(records.slice(first, 1), by)
+            pairs[label] = [some[own == key] for some, own in zip(numbers, keys, strict=True)]
+    return pairs
 
 
 def _matched(old: np.ndarray, new: np.ndarray) -> list[np.ndarray]:
@@ -113,36 +127,70 @@ def _matched(old: np.ndarray, new: np.ndarray) -> list[np.ndarray]:
     return masks
 
 
-def _shift(
-    name: str,
-    kind: pa.DataType,
-    before: np.ndarray,
-    after: np.ndarray,
-    share: float,
-    surprise: float,
+def _first_shift(
+    name: str, kind: pa.DataType, pairs: Pairs, j: int, share: float, surprise: float
 ) -> dict | None:
-    """`share` is the size of the batch, against that of the reference table."""
-    before, after = (values[np.isfinite(values)].astype(np.float64) for values in (before, after))
-    if not (len(before) and len(after)):
-        return None
+    """Of column `j` in the whole batch, or else in the first segment that has another unit.
+
+    `share` is the size of the batch, against that of the reference table.
+    """
+    for segment, pair in pairs.items():
+        before, after = (some[np.isfinite(some[:, j]), j].astype(np.float64) for some in pair)
+        if not (len(before) and len(after)):
+            continue
+        if not segment:
+            if any(test(before, after, share, surprise) for test in (_is_far, _is_multiplied)):
+                return _shift(name, kind, before, after)
+        elif _is_multiplied(before, after, share, surprise + math.log(len(pairs))):
+            return _shift(name, kind, before, after) | {"segment": segment}
+    return None
+
+
+def _is_far(before: np.ndarray, after: np.ndarray, share: float, surprise: float) -> bool:
+    """Whether the values have moved far for their spread, or out of their range."""
     old, new = np.sort(before), np.sort(after)
-    distance = _distance(old, new)
-    if distance <= max(math.sqrt(surprise / 2 * (1 / len(old) + 1 / len(new))), _MANY):
-        return None
+    if _distance(old, new) <= max(math.sqrt(surprise / 2 * (1 / len(old) + 1 / len(new))), _MANY):
+        return False
     usual, found = _quantiles(old), _quantiles(new)
-    outside = float(np.mean((new < old[0]) | (new > old[-1])))
     # Ordinary days swing, but seldom by one factor throughout, as another unit does.
     swing = 0.0 if _is_scaled(usual, found) else _swing(before, share)
     least = max(_SPREADS * _moved(usual, usual[_MEDIAN]), _SWINGS * swing)
-    if _moved(usual, found) <= least and outside <= 0.5:
-        return None
+    return _moved(usual, found) > least or _outside(old, new) > 0.5
+
+
+def _is_multiplied(before: np.ndarray, after: np.ndarray, share: float, surprise: float) -> bool:
+    """Whether amounts have changed by one factor, which may be little for their spread."""
+    if any(_quantiles(values)[0] < 0 or values.max() <= 0 for values in (before, after)):
+        return False
+    old, new = (np.log(values[values > 0]) for values in (before, after))
+    steps = _quantiles(new) - _quantiles(old)
+    step = np.median(steps)
+    least = max(math.log(_FACTOR), 2 * _moved(steps, step), _SWINGS * _level_swing(old, share))
+    return bool(abs(step) > least) and _rank_chance(np.sort(old), new) < 2 * math.exp(-surprise)
+
+
+def _rank_chance(old: np.ndarray, new: np.ndarray) -> float:
+    """Of so high or low a mean rank among the sorted `old` values, by Mann and Whitney's test.
+
+    It sees a common step in far fewer rows than Kolmogorov and Smirnov's does.
+    """
+    rank = np.mean([old.searchsorted(new, side) for side in ("left", "right")]) / len(old)
+    return math.erfc(abs(rank - 0.5) / math.sqrt((1 / len(old) + 1 / len(new)) / 6))
+
+
+def _outside(old: np.ndarray, new: np.ndarray) -> float:
+    return float(np.mean((new < old[0]) | (new > old[-1])))
+
+
+def _shift(name: str, kind: pa.DataType, before: np.ndarray, after: np.ndarray) -> dict:
+    old, new = np.sort(before), np.sort(after)
     return {
         "column": name,
-        "distance": distance,
+        "distance": _distance(old, new),
         "reference_median": float(old[len(old) // 2]),
         "median": float(new[len(new) // 2]),
-        "outside": outside,
-        "change": _change(kind, usual, found),
+        "outside": _outside(old, new),
+        "change": _change(kind, _quantiles(old), _quantiles(new)),
     }
 
 
@@ -169,12 +217,24 @@ def _swing(values: np.ndarray, share: float) -> float:
 
     Delays differ from one ordinary day to another, and distances do not.
     """
-    size = min(max(round(share * len(values)), _SHORTEST_STRETCH), len(values) // _FEWEST_STRETCHES)
-    if not size:
+    if len(values) < _FEWEST_STRETCHES:
         return 0.0
-    count = len(values) // size
-    stretches = _quantiles(values[: count * size].reshape(count, size))
+    stretches = _quantiles(_stretches(values, share))
     return _moved(stretches[:-1], stretches[1:])
+
+
+def _level_swing(values: np.ndarray, share: float) -> float:
+    """The standard deviation of a stretch's mean, less the part that is due to chance."""
+    if len(values) < 2 * _FEWEST_STRETCHES:
+        return 0.0
+    stretches = _stretches(values, share)
+    chance = stretches.var(axis=1, ddof=1).mean() / stretches.shape[1]
+    return math.sqrt(max(np.mean(np.diff(stretches.mean(axis=1)) ** 2) / 2 - chance, 0))
+
+
+def _stretches(values: np.ndarray, share: float) -> np.ndarray:
+    size = min(max(round(share * len(values)), _SHORTEST_STRETCH), len(values) // _FEWEST_STRETCHES)
+    return values[: len(values) // size * size].reshape(-1, size)
 
 
 def _distance(old: np.ndarray, new: np.ndarray) -> float:

@@ -104,3 +104,29 @@ def test_each_change_is_put_in_words_that_suit_it():
     assert found["month"] == "its median is 5, against 4 in the reference"
     assert found["miles"].startswith("most values are 7.5, against 2.")
     assert found["fare"].endswith(" times)")
+
+
+@pytest.mark.parametrize(("spread", "rows"), [(0.8, 120), (1.2, 300), (3, 3000)])
+def test_another_unit_is_named_however_wide_the_spread(spread, rows):
+    def distances(count, seed):
+        random = np.random.default_rng(seed)
+        return pd.DataFrame({"miles": random.lognormal(1, spread, count)})
+
+    old = outsift.detect(distances(10_000, 0))
+    for seed, factor in enumerate([1.609, 1 / 1.609, 1], 1):
+        drift = outsift.score(old, distances(rows, seed) * factor).summary["drift"]
+        assert len(drift["shifted"]) == (factor != 1)
+
+
+def test_another_unit_in_one_segment_is_named_with_it():
+    def shops(rows, seed):
+        return trips(rows, seed)[["miles", "riders"]].assign(shop=np.arange(rows) % 5)
+
+    old, batch = outsift.detect(shops(3000, 0), by="shop"), shops(1000, 1)
+    assert outsift.score(old, batch).summary["drift"] == QUIET
+    batch.loc[batch["shop"] == 2, "miles"] *= 1.609
+    new = outsift.score(old, batch)
+    assert [(s["column"], s["segment"]) for s in new.summary["drift"]["shifted"]] == [
+        ("miles", "shop=2")
+    ]
+    assert "miles has shifted in shop=2: its median" in squeezed("show", new.store.url)
