@@ -13,6 +13,7 @@ from typing import Any, Never, TypeVar
 from outsift import frozen, migrate
 from outsift.driver import Request, launch
 from outsift.engine.progress import Progress
+from outsift.results.wording import percent
 from outsift.run import Run
 from outsift.settings import OPTIONS, SCORE_OPTIONS, Settings, help_for, method_options
 from outsift.storage.errors import FailedCheckError, InputError
@@ -173,7 +174,7 @@ def _check(run: Run, limit: float) -> None:
     counts = run.manifest.counts
     if (share := (counts.flagged + counts.skipped) / counts.rows) > limit:
         raise FailedCheckError(
-            f"{counts.flagged:,} flagged and {counts.skipped:,} unscored rows are {share:.3g} of "
-            f"the {counts.rows:,}, which is above --fail-above {limit:g}.",
+            f"{counts.flagged:,} flagged and {counts.skipped:,} unscored rows are {percent(share)} "
+            f"of the {counts.rows:,}, above the {100 * limit:g}% that --fail-above allows.",
             run,
         )

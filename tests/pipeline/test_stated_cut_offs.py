@@ -42,7 +42,9 @@ def test_only_one_cut_off_and_only_for_its_method():
 def test_fail_above_raises_with_the_finished_run():
     points = awkward("gaussian", 1000)
     assert outsift.detect(points, top=10, fail_above=0.01).summary["counts"]["flagged"] == 10
-    with pytest.raises(outsift.FailedCheckError, match="11 flagged") as failure:
+    with pytest.raises(
+        outsift.FailedCheckError, match=r"11 flagged.* 1\.1% of.* the 1% that"
+    ) as failure:
         outsift.detect(points, top=11, fail_above=0.01)
     assert len(failure.value.run.outliers()) == 11
 
