@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from outsift.storage.readers.convert import one_text
-from outsift.storage.readers.csv.numbers import number_pattern
-from outsift.storage.readers.csv.values import HEADER_KEY
+from outsift.storage.readers.csv.numbers import number_pattern, with_mark
+from outsift.storage.readers.csv.values import DECIMAL_KEY, HEADER_KEY
 
 TEXT = pa.large_string()
 FORMULA = r"^(?:[ \n]*[-=+@]|[\t\r])"
@@ -28,8 +28,9 @@ class CsvWriter:
         self._guarded: list[int] = []  # Threads can append to a list, but not add to a number.
         self._stream = stream
         self._delimiter = delimiter
-        # Numbers are never quoted, so between commas they keep their point.
-        self._decimal_comma = decimal == "," and delimiter != ","
+        self._decimal = decimal
+        # A copy of one input file is given that file's mark. Other outputs may join several.
+        self._respells = decimal == "."
         # Between spaces, an empty cell would vanish without its quotes.
         self._empty = '""' if delimiter == " " else ""
         self._started = False
@@ -42,12 +43,26 @@ class CsvWriter:
         if not self._started:
             names = [(f.metadata or {}).get(HEADER_KEY, f.name.encode()) for f in table.schema]
             self._write_lines([self._cells(one_text(name.decode())) for name in names])
+            marks = set(map(_mark, table.schema))
+            if self._respells and "," in marks and "." not in marks:
+                self._decimal = ","
             self._started = True
         if not len(table):
             return
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            cells = list(pool.map(lambda c: self._cells(c.combine_chunks()), table.columns))
+            cells = list(pool.map(self._column, table.schema, table.columns))
         self._write_lines(cells)
+
+    def _column(self, field: pa.Field, column: pa.ChunkedArray) -> pa.Array:
+        """The cells of a column, whose numbers all get the output's decimal mark."""
+        cells, mark = column.combine_chunks(), _mark(field)
+        if self._decimal == "," and pa.types.is_floating(field.type):
+            cells = pc.replace_substring(cells.cast(TEXT), ".", ",")
+        elif self._respells and mark and pa.types.is_string(field.type):
+            cells, other = cells.cast(TEXT), "," if self._decimal == "." else "."
+            if mark == other or ord(other) in _bytes(cells):
+                cells = with_mark(cells, mark, self._decimal)
+        return self._cells(cells)
 
     def _write_lines(self, cells: list[pa.Array]) -> None:
         import polars as pl
@@ -59,7 +74,6 @@ class CsvWriter:
             separator=self._delimiter,
             quote_style="never",
             null_value=self._empty,
-            decimal_comma=self._decimal_comma,
         )
 
     def _cells(self, column: pa.Array) -> pa.Array:
@@ -92,6 +106,11 @@ class CsvWriter:
         quoted = _join(_text('"'), pc.replace_substring(text, '"', '""'), _text('"'))
         pattern = f"[{re.escape(special)}]" + "|^$" * bool(self._empty)
         return pc.if_else(pc.match_substring_regex(text, pattern), quoted, text)
+
+
+def _mark(field: pa.Field) -> str:
+    """The decimal mark by which a column of CSV text is read; "" for any other column."""
+    return (field.metadata or {}).get(DECIMAL_KEY, b"").decode()
 
 
 def _text(value: str) -> pa.Scalar:

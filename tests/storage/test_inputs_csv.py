@@ -343,3 +343,9 @@ def test_a_large_file_reads_as_a_small_one_does(save, monkeypatch, line, row):
     expected = outcome()
     monkeypatch.setattr("outsift.storage.readers.csv.reader.LARGE_BYTES", 0)
     np.testing.assert_equal(outcome(), expected)
+
+
+def test_dashes_below_the_header_are_a_row_of_units(save):
+    assert numbers(opened(save("x,y\n-,-\n1.5,2\n3.25,4\n5,60\n"))).tolist() == XY
+    assert len(numbers(opened(save("x,y,t\n-,-,\n1.5,2,b\n3.25,4,c\n")))) == 2
+    assert len(numbers(opened(save("x,y,t\n-,-,a\n1.5,2,b\n3.25,4,c\n")))) == 3

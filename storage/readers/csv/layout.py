@@ -10,7 +10,7 @@ from outsift.storage.errors import InputError
 from outsift.storage.options import ReadOptions
 from outsift.storage.readers.csv.blocks import TOO_LONG
 from outsift.storage.readers.csv.dialect import Dialect, find_dialect, split_rows
-from outsift.storage.readers.csv.numbers import MISSING, SPACES, SYMBOL, is_number
+from outsift.storage.readers.csv.numbers import MISSING, SPACES, SYMBOL, evident_mark, is_number
 
 TOP_ROWS = 1_000
 TOP_CELLS = 10_000
@@ -27,6 +27,7 @@ class Layout(NamedTuple):
     header: tuple[str, ...]  # The names as written; empty if there are none.
     first_row: int  # The offset of the data in the text, as UTF-8.
     numeric: tuple[int, ...]  # The columns that start with numbers.
+    decimal: str | None = None  # The mark that those numbers show.
 
 
 def find_layout(
@@ -50,7 +51,8 @@ def find_layout(
     names = _unique_names(header) if header else tuple(map(str, range(top.width)))
     numeric = tuple(j for j in top.numeric if j < len(names))
     notes = top.notes(path, title, start, header, options)
-    return Layout(dialect, names, tuple(header), first_row, numeric), notes
+    mark = evident_mark(row[j] for row in top.rows[start:] for j in numeric if j < len(row))
+    return Layout(dialect, names, tuple(header), first_row, numeric, mark), notes
 
 
 def _first_rows(text: str, dialect: Dialect) -> tuple[list[Row], list[int]]:
@@ -179,6 +181,9 @@ class _Top:
         numbers, words = self._count(index)
         # One plain word is more likely a stray cell of the first row.
         units = words > 1 or (words == 1 and any(map(UNIT.fullmatch, self.rows[index])))
+        # A dash stands for a column without a unit.
+        filled = [cell for cell in self.rows[index] if cell]
+        units |= len(filled) > 1 and set(filled) == {"-"}
         return numbers == 0 and units and self._count(index + 1)[0] > 0
 
     def _check_one_column(self, path: str, top: int) -> None:

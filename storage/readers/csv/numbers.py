@@ -31,6 +31,8 @@ GAPS = f"'\u2019{SPACES}"
 UNCLEAR = LIKELY_POINT, NO_MARK = "point?", "none"
 DECIMAL_POINT = {".": ".", ",": ",", LIKELY_POINT: ".", NO_MARK: "\x01"}
 GROUPING = {".": f",{GAPS}", ",": f".{GAPS}", LIKELY_POINT: GAPS, NO_MARK: GAPS}
+# The mark of an output that copies one file with decimal points, whose cells need no respelling.
+OWN_POINT = "own point"
 AMBIGUOUS = "[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*"
 
 
@@ -101,6 +103,16 @@ def _respelled(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
     text = pc.replace_substring_regex(text, f"{SYMBOL}|[{GROUPING[mark]})]|^\\+", "")
     text = pc.replace_substring_regex(text, f"[({MINUS}]|^(.+)-$", r"-\1")
     return pc.replace_substring(text, ",", ".").cast(pa.float64())
+
+
+def with_mark(text: pa.Array, mark: str, wanted: str) -> pa.Array:
+    """A column's cells, respelled where they are read by the other decimal mark than is wanted."""
+    other, trimmed = "," if wanted == "." else ".", pc.utf8_trim(text, SPACES)
+    foreign = matches(trimmed, number_pattern(other))
+    if DECIMAL_POINT[mark] != other:
+        foreign = pc.and_not(foreign, matches(trimmed, f"{number_pattern(wanted)}|{AMBIGUOUS}"))
+    ungrouped = pc.replace_substring(text, wanted, "")
+    return pc.if_else(foreign, pc.replace_substring(ungrouped, other, wanted), text)
 
 
 def matches(text: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:

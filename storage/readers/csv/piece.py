@@ -14,7 +14,7 @@ from outsift.storage.readers.base import Piece, Wanted
 from outsift.storage.readers.convert import conform, to_matrix
 from outsift.storage.readers.csv.blocks import BadRow, blocks, open_text, row_start
 from outsift.storage.readers.csv.layout import Layout
-from outsift.storage.readers.csv.numbers import DECIMAL_POINT, UNCLEAR, is_ambiguous
+from outsift.storage.readers.csv.numbers import DECIMAL_POINT, OWN_POINT, UNCLEAR, is_ambiguous
 from outsift.storage.readers.csv.parse import (
     check_quotes,
     parse_floats,
@@ -48,7 +48,10 @@ class CsvPiece(Piece):
 
     @property
     def decimal(self) -> str:
-        return "," if any(s.form == "," for s in self.spellings.values()) else "."
+        """The mark of this file, which need not be that of the input's other files."""
+        marks = [self.options.decimal, self.layout.decimal]
+        marks += ["," for spelling in self.spellings.values() if spelling.form == ","]
+        return "," if next((m for m in marks if m in (".", ",")), ".") == "," else OWN_POINT
 
     def numbers(self, names: Sequence[str], batch_rows: int) -> Iterator[list[np.ndarray]]:
         # The checks are made in this first pass, so that a bad file cannot stop a later one.

@@ -201,3 +201,32 @@ def test_arrow_files_keep_their_form_and_categories(tmp_path, rows):
     copy = pa.concat_tables(read(tmp_path / "out" / n).read_all() for n, (_, read) in forms.items())
     assert pa.types.is_dictionary(copy["note"].type)
     assert copy.select(TABLE.column_names).to_pylist() == TABLE.take(wanted(run, rows)).to_pylist()
+
+
+@pytest.mark.parametrize("rows", ["outliers", "all"])
+@pytest.mark.parametrize("delimiter", ";,")
+def test_each_output_has_one_decimal_mark(tmp_path, rows, delimiter):
+    frame = TABLE.to_pandas()[:600].round(2)
+    (tmp_path / "in").mkdir()
+    frame[:300].to_csv(tmp_path / "in/a.csv", index=False, sep="\t")
+    frame[300:].to_csv(tmp_path / "in/b.csv", index=False, sep=delimiter, decimal=",")
+    run = outsift.detect(tmp_path / "in", top=30)
+    run.export(tmp_path / "out", rows)
+    run.export(tmp_path / "one.csv", rows)
+    first = pd.read_csv(tmp_path / "out/a.csv", sep="\t")
+    second = pd.read_csv(tmp_path / "out/b.csv", sep=delimiter, decimal=",")
+    expected = frame.assign(outsift_score=np.asarray(run.score)).iloc[wanted(run, rows)]
+    for table in (pd.concat([first, second]), pd.read_csv(tmp_path / "one.csv")):
+        for name in ("x", "y", "outsift_score"):
+            np.testing.assert_allclose(table[name], expected[name])
+
+
+@pytest.mark.parametrize(("y", "mark", "last"), [("2", ",", "2.5"), ("2.5", ".", "7,5")])
+def test_one_file_has_decimal_commas_unless_a_column_has_points(tmp_path, y, mark, last):
+    cells = ["1.234,5", "1.234", "1,234", *["7,5"] * 30, last]
+    (tmp_path / "in.csv").write_text("x;y\n" + "".join(f"{x};{y}\n" for x in cells))
+    run = outsift.detect(tmp_path / "in.csv")
+    run.export(tmp_path / "one.csv", "all")
+    table = pd.read_csv(tmp_path / "one.csv", decimal=mark, thousands="." if mark == "," else None)
+    assert table["x"].tolist() == [1234.5, 1234, 1.234, *[7.5] * 30, float(last.replace(",", "."))]
+    np.testing.assert_allclose(table["outsift_score"], np.asarray(run.score))
