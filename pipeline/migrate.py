@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from outsift.manifest import Manifest
+from outsift.storage.compression import suffixes
+from outsift.storage.readers import registry
 from outsift.storage.run.group import Group
 from outsift.storage.run.results import RESULT, result_chunk
 from outsift.storage.run.store import Store
@@ -34,7 +36,20 @@ def is_old(attributes: dict[str, Any]) -> bool:
 
 def manifest(attributes: dict[str, Any]) -> Manifest:
     counts = {**attributes["counts"], "incomplete": attributes["counts"]["skipped"]}
-    return Manifest.of({**attributes, "counts": counts, "k": attributes["settings"]["k"]})
+    settings = {**attributes["settings"], **_reading(attributes)}
+    return Manifest.of({**attributes, "counts": counts, "k": settings["k"], "settings": settings})
+
+
+def _reading(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Options with which today's readers take the input as it was taken then."""
+    # The input's format was not recorded, and a Zarr store can have any name.
+    others = (registry.by_suffix(suffixes(path)[0]) for path in attributes["inputs"])
+    options = {"columns": attributes["read_columns"], "raw_zarr": not all(others)}
+    # A first row of years is judged by another rule now. Only a note tells what it was taken for.
+    for note in attributes["notes"] if attributes["files"] == 1 else ():
+        if note.endswith(("(--header).", "(--no-header).")):
+            options["header"] = note.endswith("(--no-header).")
+    return options
 
 
 def result(store: Store, run: Manifest, target: Group) -> None:

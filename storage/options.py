@@ -49,6 +49,8 @@ class ReadOptions:
         default=None,
         metadata={"help": "Numbers or words that mean a missing value, besides NA and the like."},
     )
+    # No option for users. Zarr is read as plain rows of stored values, whatever its attributes say.
+    raw_zarr: bool = False
 
     @property
     def missing_numbers(self) -> tuple[float, ...]:

@@ -1,5 +1,6 @@
 """A run's input, opened again and matched to the run's rows."""
 
+from dataclasses import replace
 from itertools import accumulate
 
 from outsift.results.export import FileRows, Stretch, changed
@@ -25,7 +26,9 @@ class Origin:
         self._run, self._files = run, list_files(inputs)
         if is_replaced(self._files, run.summary):
             raise changed("The run's input has changed since: a file was replaced.")
-        self.source = Source(inputs, self._files, chosen(ReadOptions, run.manifest.settings))
+        settings = run.manifest.settings
+        options = replace(chosen(ReadOptions, settings), raw_zarr=settings.get("raw_zarr", False))
+        self.source = Source(inputs, self._files, options)
         self.names = relative_names(inputs, self.source.paths)
 
     def whole(self) -> Stretch:

@@ -11,10 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import xarray as xr
 from oracle import arrays, brute_force
 
 import outsift
+from outsift.storage.readers.listing import fingerprint, list_files
 
 NEW = [[0.1, 0.2], [9.0, -9.0]]
 
@@ -56,6 +59,54 @@ def test_scores_stored_with_robust_scaling_are_distances(stored):
     run = outsift.open(stored / "knn")
     points = table() * (run.result / "encoder").array("weights")
     np.testing.assert_allclose(run.score, brute_force(points, 10)[0].mean(axis=1))
+
+
+def old_run_of(path, stored, **attributes):
+    """The format 1 run of `table()`, as if it had been read from this path."""
+    store = shutil.copytree(stored / "knn", path.parent / "run")
+    metadata = json.loads((store / "zarr.json").read_text())
+    origin = {"inputs": [str(path)], "fingerprint": fingerprint(list_files([str(path)]))}
+    metadata["attributes"] |= origin | attributes
+    (store / "zarr.json").write_text(json.dumps(metadata))
+    return outsift.open(store)
+
+
+def exported(run, folder, rows="all"):
+    run.export(folder / f"{rows}.parquet", rows=rows)
+    return pq.read_table(folder / f"{rows}.parquet").to_pandas()
+
+
+def written_by_xarray(folder, form):
+    """A path whose stored values are those of `table()`, and whose decoded cells are not."""
+    packed = {str(j): ("t", table()[:, j], {"scale_factor": 0.01}) for j in range(2)}
+    dataset = xr.Dataset(packed | {"X": (("t", "column"), table())}, {"t": range(150)})
+    dataset.to_zarr(folder / "in.zarr", consolidated=False)
+    return folder / {"packed": "in.zarr", "matrix": "in.zarr/X"}[form]
+
+
+@pytest.mark.parametrize("version", [1], indirect=True)
+@pytest.mark.parametrize("form", ["packed", "matrix"])
+def test_zarr_is_read_undecoded_for_a_format_1_run(stored, tmp_path, form):
+    path = written_by_xarray(tmp_path, form)
+    run = old_run_of(path, stored)
+    np.testing.assert_array_equal(exported(run, tmp_path)[["0", "1"]], table())
+    assert len(exported(run, tmp_path, "inliers")) == 145
+
+
+@pytest.mark.parametrize("version", [1], indirect=True)
+def test_a_first_row_of_years_stays_a_row_of_a_format_1_run(stored, tmp_path):
+    path = tmp_path / "in.csv"
+    np.savetxt(path, [[2020, 2010], *table()[1:]], "%g", ",")
+    note = f"{path} has no header, so its columns are named 0, 1, ... (--header)."
+    assert exported(old_run_of(path, stored, notes=[note]), tmp_path)["0"][0] == 2020
+
+
+@pytest.mark.parametrize("version", [1], indirect=True)
+def test_columns_named_like_ids_stay_those_of_a_format_1_run(stored, tmp_path):
+    path, names = tmp_path / "in.parquet", ["PULocationID", "DOLocationID"]
+    pq.write_table(pa.table(list(table().astype(int).T), names), path)
+    run = old_run_of(path, stored, columns=names, read_columns=names)
+    assert len(exported(run, tmp_path, "inliers")) == 145
 
 
 def fleet():

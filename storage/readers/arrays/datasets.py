@@ -13,7 +13,7 @@ import xarray as xr
 from outsift.storage import fs
 from outsift.storage.errors import InputError
 from outsift.storage.readers.arrays.boxes import stripe_shape
-from outsift.storage.readers.arrays.decoded import NAME_ATTRIBUTE, quietly
+from outsift.storage.readers.arrays.decoded import NAME_ATTRIBUTE, ORDER_ATTRIBUTE, quietly
 from outsift.storage.readers.arrays.zarr import zarr_store
 from outsift.storage.readers.spooled import spooled_path
 
@@ -73,7 +73,8 @@ def _storable(dataset: xr.Dataset) -> xr.Dataset:
         if key != str(name):  # Zarr would take it for a path.
             stored.attrs[NAME_ATTRIBUTE] = str(name)
         (coordinates if name in dataset.coords else data)[key] = stored
-    return xr.Dataset(data, xr.Coordinates(coordinates, indexes={}))
+    order = {ORDER_ATTRIBUTE: list(map(str, dataset.variables))}
+    return xr.Dataset(data, xr.Coordinates(coordinates, indexes={}), order)
 
 
 def _with_numpy_type(variable: xr.Variable) -> xr.Variable:

@@ -11,6 +11,7 @@ from outsift.storage.readers.arrays.variable import Variable
 # Neither the NetCDF library nor Python's filter of warnings may be used by two threads at once.
 LOCK = threading.RLock()
 NAME_ATTRIBUTE = "outsift_name"  # On a variable that could not be stored under its own name.
+ORDER_ATTRIBUTE = "outsift_order"  # On a Zarr group, which keeps no order among its arrays.
 _STRING_BYTES = 50  # Of a Python string, besides its characters.
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from outsift.storage.errors import reading
+from outsift.storage.errors import InputError, reading
 from outsift.storage.fs import each
 from outsift.storage.options import ReadOptions
 from outsift.storage.readers import registry
@@ -16,6 +16,7 @@ from outsift.storage.readers.columns import Column
 from outsift.storage.readers.decoding import Decoding
 from outsift.storage.readers.listing import InputFile
 from outsift.storage.readers.schemas import settle
+from outsift.storage.readers.spooled import is_spooled
 
 _MOST_NOTES = 3
 _MOST_LISTED = 12
@@ -27,7 +28,7 @@ class ArrayReader:
     def __init__(self, files: list[InputFile], options: ReadOptions) -> None:
         def opened(file: InputFile) -> tuple[Grid, pa.Schema, list[str]]:
             with reading(file.path):
-                return lay_out(_array_file(file), options)
+                return lay_out(_array_file(file, options.raw_zarr), options)
 
         grids, schemas, others = zip(*each(opened, files, lambda file: file.path), strict=True)
         self.grids: list[Grid] = list(grids)
@@ -54,16 +55,21 @@ class ArrayReader:
             yield from (table[0] for table in piece.read([name], piece.rows))
 
 
-def _array_file(file: InputFile) -> ArrayFile:
+def _array_file(file: InputFile, raw: bool) -> ArrayFile:
     # Each format imports only its own libraries.
     if file.format == registry.NUMPY.name:
         from outsift.storage.readers.arrays.npy import NpyFile
 
         return NpyFile(file.path)
+    if raw and (file.format != registry.ZARR.name or is_spooled(file.path)):
+        raise InputError(
+            "The reference run read its input undecoded, so decoded values from NetCDF or xarray "
+            "may be in other units. Give a Zarr store that is written alike, or run detect again."
+        )
     if file.format == registry.ZARR.name:
-        from outsift.storage.readers.arrays.zarr import ZarrFile
+        from outsift.storage.readers.arrays.zarr import RawZarrFile, ZarrFile
 
-        return ZarrFile(file.path)
+        return RawZarrFile(file.path) if raw else ZarrFile(file.path)
     from outsift.storage.readers.arrays.netcdf import NetcdfFile
 
     return NetcdfFile(file.path)

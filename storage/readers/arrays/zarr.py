@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -13,7 +13,7 @@ import numpy as np
 import zarr
 
 from outsift.storage import fs
-from outsift.storage.readers.arrays.decoded import decode, quietly, variables_of
+from outsift.storage.readers.arrays.decoded import ORDER_ATTRIBUTE, decode, quietly, variables_of
 from outsift.storage.readers.arrays.variable import Variable
 
 _ABSENT = 2**64 - 1  # In a shard's index, which has an offset and a length for each chunk.
@@ -31,6 +31,7 @@ class ZarrFile:
                 inner = next((f", such as {path}/{name}" for name in node.group_keys()), "")
                 raise ValueError(f"the group has no arrays; give the path of one that has{inner}")
         self.notes = _absent_chunks(path, arrays)
+        self._places = {name: n for n, name in enumerate(node.attrs.get(ORDER_ATTRIBUTE, ()))}
         self._group = path  # In which xarray finds the arrays that have named dimensions.
         self._named = [name for name, array in arrays.items() if _dimensions(array) is not None]
         if self._named == [""]:
@@ -46,7 +47,9 @@ class ZarrFile:
             with quietly():
                 array = _open(f"{self.path}/{name}".rstrip("/"))
             found[name] = Variable(array, _dimensions(array), array.chunks, fills=_fills(array))
-        yield dict(sorted(found.items()))
+        yield {
+            name: found[name] for name in sorted(found, key=lambda n: (self._places.get(n, -1), n))
+        }
 
     def _decoded(self) -> dict[str, Variable]:
         import xarray as xr
@@ -64,6 +67,30 @@ class ZarrFile:
         dataset = decode(xr.open_dataset, store, engine="store")
         # One array of a group is read with its coordinates.
         return variables_of(dataset if self._group == self.path else dataset[self._named])
+
+
+class RawZarrFile:
+    """Undecoded: an array of rows by columns, or a group's 1-D arrays of the commonest length."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.notes: list[str] = []
+
+    @contextmanager
+    def open(self) -> Iterator[dict[str, Variable]]:
+        with quietly():
+            node = zarr.open(zarr_store(self.path, read_only=True), mode="r")
+            arrays = _raw_columns(node) if isinstance(node, zarr.Group) else {"": node}
+        yield {name: Variable(array, None, array.chunks) for name, array in arrays.items()}
+
+
+def _raw_columns(group: zarr.Group) -> dict[str, Any]:
+    arrays = {name: array for name, array in sorted(group.arrays()) if array.ndim == 1}
+    shapes = Counter(array.shape for name, array in arrays.items() if _dimensions(array) != (name,))
+    if not shapes:
+        raise ValueError("the group has no 1-D arrays; give the path of one of its arrays")
+    shape = max(shapes, key=lambda shape: (shapes[shape], shape))
+    return {name: array for name, array in arrays.items() if array.shape == shape}
 
 
 def zarr_store(path: str, read_only: bool = False) -> Any:

@@ -254,3 +254,16 @@ def test_results_are_attached_lazily(tmp_path):
     check_results(attached)
     with pytest.raises(InputError, match="120 cells, and this dataset has 90"):
         grid_writer.attach_grid(weather().isel(time=slice(3)), ["temp"], 120, grid, results)
+
+
+def test_a_dataset_keeps_the_order_of_its_variables(tmp_path):
+    dataset = xr.Dataset({name: ("t", X[:, j]) for j, name in enumerate(["z", "u/v", "a"])})
+    source = opened(*spool(dataset, str(tmp_path)))
+    assert source.columns == ["z", "u/v", "a"]
+    np.testing.assert_equal(numbers(source), X)
+
+
+def test_decoded_values_are_refused_where_stored_ones_are_wanted(tmp_path):
+    for form in ("NETCDF4", "memory"):
+        with pytest.raises(InputError, match="other units"):
+            opened(saved(weather(), form, tmp_path), raw_zarr=True)
