@@ -12,6 +12,7 @@ from outsift.storage.run.store import result_chunks
 
 try:
     from sklearn.base import BaseEstimator, OutlierMixin
+    from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
@@ -39,7 +40,8 @@ class OutsiftDetector(OutlierMixin, BaseEstimator):
     Attributes
     ----------
     run_ : Run
-        The training run, in a temporary folder. After unpickling it is made again on first use.
+        The training run, in a temporary folder. After unpickling it is made again on first use,
+        which raises `NotFittedError` if the scores or the offset come out differently.
     offset_ : float
         `decision_function` is `score_samples` less this, and is negative for outliers.
 
@@ -78,18 +80,30 @@ class OutsiftDetector(OutlierMixin, BaseEstimator):
             "columns": getattr(self, "feature_names_in_", None),
             **(self.options or {}),
         }
-        self.__dict__.pop("run_", None)
-        self._scores, outlier = _results(self.run_)
-        # Cleared rows' estimates reach up to just below the cut-off. Rows that tie across it
-        # are all inliers, since a threshold cannot tell them apart.
-        below = np.nextafter(self.run_.summary["cutoff"] or 0, 0)
-        self.offset_ = -float(self._scores[~outlier].max(initial=below))
+        self.run_, self._scores, self.offset_ = self._detect()
         self._known, self._first = np.unique(_keys(self._table), return_index=True)
         return self
 
     @cached_property
     def run_(self) -> Run:
-        return api.detect(self._named(self._table), **self._settings)
+        run, scores, offset = self._detect()
+        if not np.allclose(
+            np.append(scores, offset), np.append(self._scores, self.offset_), atol=0, equal_nan=True
+        ):
+            raise NotFittedError(
+                "This detector's training rows no longer get the scores that it was pickled with, "
+                "as happens with another release of outsift. Fit it again."
+            )
+        return run
+
+    def _detect(self) -> tuple[Run, np.ndarray, float]:
+        """The training run, its scores and the offset."""
+        run = api.detect(self._named(self._table), **self._settings)
+        scores, outlier = _results(run)
+        # Cleared rows' estimates reach up to just below the cut-off. Rows that tie across it
+        # are all inliers, since a threshold cannot tell them apart.
+        below = np.nextafter(run.summary["cutoff"] or 0, 0)
+        return run, scores, -float(scores[~outlier].max(initial=below))
 
     def score_samples(self, X: Any) -> np.ndarray:
         """outsift's score, negated: as everywhere in scikit-learn, lower is more outlying."""
@@ -115,7 +129,7 @@ class OutsiftDetector(OutlierMixin, BaseEstimator):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def __getstate__(self) -> dict[str, Any]:
-        # The run's folder goes with this process, and the same rows always give the same run.
+        # The run's folder goes with this process, and the training rows can give the run again.
         return {name: value for name, value in super().__getstate__().items() if name != "run_"}
 
     def _named(self, X: np.ndarray) -> Any:

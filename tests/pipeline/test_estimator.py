@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -50,6 +51,15 @@ def test_a_pipeline_can_be_cloned_and_outlives_its_run_as_a_pickle():
     restored = pickle.loads(saved)
     np.testing.assert_array_equal(restored.decision_function(NEW), decisions)
     assert restored.predict(NEW).tolist() == [1, -1, 1]
+
+
+@pytest.mark.parametrize("changed", ["_scores", "offset_"])
+def test_a_pickle_whose_run_comes_out_differently_must_be_fitted_again(changed):
+    restored = pickle.loads(pickle.dumps(OutsiftDetector().fit(TRAIN)))
+    setattr(restored, changed, getattr(restored, changed) * 1.01)
+    with pytest.raises(NotFittedError, match="Fit it again"):
+        restored.predict(NEW)
+    assert restored.fit(TRAIN).predict(NEW).tolist() == [1, -1, 1]
 
 
 def test_the_run_explains_by_column_name_and_scores_every_feature():
