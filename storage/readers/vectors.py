@@ -20,6 +20,7 @@ _ELEMENT = re.compile(r"(.*)\[[0-9]+\]", re.DOTALL)
 def holds_numbers(kind: pa.DataType) -> bool:
     """Whether this is a type of lists of numbers."""
     types = pa.types
+    kind = kind.storage_type if isinstance(kind, pa.FixedShapeTensorType) else kind
     if not (types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)):
         return False
     return types.is_integer(kind.value_type) or types.is_floating(kind.value_type)
@@ -27,12 +28,12 @@ def holds_numbers(kind: pa.DataType) -> bool:
 
 def lengths_in(lists: pa.Array | pa.ChunkedArray) -> set[int]:
     """The lengths that occur. A null or empty list is a missing vector, and has none."""
-    return set(one_chunk(lists).value_lengths().unique().to_pylist()) - {None, 0}
+    return set(_plain(lists).value_lengths().unique().to_pylist()) - {None, 0}
 
 
 def to_rows(name: str, lists: pa.Array | pa.ChunkedArray, length: int) -> np.ndarray:
     """(n, length) numbers, with NaN throughout a missing vector."""
-    lists = one_chunk(lists)
+    lists = _plain(lists)
     if others := lengths_in(lists) - {length}:
         raise ValueError(
             f"column {name!r} has lists of {length:,} values and of {min(others):,}. "
@@ -44,6 +45,12 @@ def to_rows(name: str, lists: pa.Array | pa.ChunkedArray, length: int) -> np.nda
     rows = np.full((len(lists), length), np.nan, np.result_type(np.float32, present.dtype))
     rows[to_numpy(lists.value_lengths()) > 0] = present
     return rows
+
+
+def _plain(lists: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A tensor column is an extension type, whose storage holds the lists."""
+    lists = one_chunk(lists)
+    return lists.storage if isinstance(lists, pa.ExtensionArray) else lists
 
 
 def stored(names: Sequence[str], known: Container[str]) -> list[tuple[str, list[str]]]:

@@ -178,6 +178,14 @@ def test_a_vector_is_scored_when_named_or_alone(save, kind):
         opened(path, columns=tuple(named.columns[:3]))
 
 
+def test_a_tensor_column_is_a_vector(save):
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(X)
+    source = opened(save("tensors", {"v": tensors}))
+    assert source.vectors == [[0, 1, 2]]
+    np.testing.assert_equal(numbers(source, 300), X)
+    assert check_reads_agree(source, 300)["v"].to_pylist() == X.tolist()
+
+
 def test_lists_of_several_lengths_are_no_vector(save):
     assert opened(save("a", {"x": [1, 2], "v": [[1], [1, 2]]})).ignored == {"v": "nested"}
     late = opened(save("b", {"v": [[1, 2]] * 400 + [[1, 2, 3], [4]]}))
