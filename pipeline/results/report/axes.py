@@ -14,6 +14,7 @@ from outsift.workers.prepare.encoder import Encoder
 # An axis reaches at most this many times the ordinary rows' range beyond them.
 ROOM = 4.0
 _TICKS = 5
+_LETTER_INCHES = 0.075
 _DAY = 86_400
 _VAST = 1e150
 
@@ -45,12 +46,23 @@ class Axis:
             values = self._warp.undo(places) if self.warped else places
             values = np.round(values / _DAY) * _DAY if np.ptp(values) > 4 * _DAY else values
             texts = cells.contrasted(self._type, values, values + np.inf)[0]
-            axis.set_ticks(self.placed(values), texts)
+            self._set_ticks(axis, values, texts)
         elif self.warped:
             values = self._round_values()
-            axis.set_ticks(self.placed(values), [number(value, 6) for value in values])
+            self._set_ticks(axis, values, [number(value, 6) for value in values])
         else:
             axis.get_major_locator().set_params(nbins=_TICKS)
+
+    def _set_ticks(self, axis: Any, values: np.ndarray, texts: Any) -> None:
+        """Leave out a label that would run into the one to its left."""
+        inches = axis.axes.get_position().width * axis.figure.get_figwidth()
+        letter = _LETTER_INCHES / inches * np.ptp(self.limits) * (axis.axis_name == "x")
+        ticks, free = {}, -np.inf
+        for place, text in zip(self.placed(values), texts, strict=True):
+            half = letter * (len(text) + 1) / 2
+            if place - half >= free:
+                ticks[place], free = text, place + half
+        axis.set_ticks(list(ticks), list(ticks.values()))
 
     def _round_values(self) -> np.ndarray:
         """Round values that lie about evenly along the warped axis."""

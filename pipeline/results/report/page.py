@@ -90,7 +90,9 @@ def _settings(recorded: dict[str, Any]) -> list[tuple[str, str]]:
     for option in OPTIONS:
         value = recorded.get(option.name)
         applies = OWNERS.get(option.name, recorded["method"]) == recorded["method"]
-        if applies and value is not None:
+        # Of the options for CSV alone, only this one has a default, which every run records.
+        unsaid = option.name == "encoding" and value == option.default
+        if applies and value is not None and not unsaid:
             text = wording.listed(value, 30) if isinstance(value, list) else value
             text = ("no", "yes")[value] if isinstance(value, bool) else text
             shown.append((flag(option.name), wording.plain(text, 600)))

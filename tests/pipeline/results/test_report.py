@@ -3,6 +3,7 @@
 import base64
 import re
 from html.parser import HTMLParser
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 import pytest
 
 import outsift
+from outsift.results.report import canvas
+from outsift.results.report.axes import Axis
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
@@ -128,3 +131,23 @@ def test_a_point_cloud_is_drawn_from_above_and_from_the_side(tmp_path):
     page = report(outsift.detect(tmp_path / "tile.las"), tmp_path)
     assert "From above" in page.drawn and "From the side" in page.drawn
     assert re.search(r"Row 5: z is 40 \(expected 0\.\d+\), at x=[\d.]+, y=", page.text)
+
+
+def test_long_labels_on_a_warped_axis_do_not_touch():
+    table = np.exp(normal(1000, 1) / 2) * 1e8
+    axis = Axis(outsift.detect(table), 0, table, table[:0])
+    with canvas.styled():
+        figure, (panel, *_) = canvas.panels(3, 3)
+        axis.mark(panel.xaxis)
+        panel.set_xlim(axis.limits)
+        figure.draw_without_rendering()
+        boxes = [label.get_window_extent() for label in panel.get_xticklabels()]
+    assert axis.warped and len(boxes) > 1
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+
+
+def test_an_encoding_is_listed_only_if_it_was_chosen(tmp_path):
+    assert "--encoding" not in report(outsift.detect(normal(100, 1)), tmp_path).text
+    np.savetxt(tmp_path / "in.csv", normal(100, 1))
+    run = outsift.detect(tmp_path / "in.csv", encoding="latin-1")
+    assert "--encoding" in report(run, tmp_path).text
