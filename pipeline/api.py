@@ -147,6 +147,7 @@ def scoring(
     restore = migrate.restore if migrate.is_old(old.summary) else frozen.restore
     fixed: dict[str, Any] = {
         "columns": tuple(manifest.read_columns),
+        "raw_zarr": manifest.settings.get("raw_zarr", False),
         "by": tuple(manifest.settings.get("by") or ()) or None,
     }
     # What meant a missing value in the finished run means that in the new rows too.

@@ -59,12 +59,13 @@ class Settings(RunOptions, ReadOptions):
 
     @property
     def reading(self) -> ReadOptions:
-        return chosen(ReadOptions, vars(self))
+        return replace(chosen(ReadOptions, vars(self)), raw_zarr=self.raw_zarr)
 
     def recorded(self) -> dict[str, Any]:
         """The options that decide the result, as JSON values."""
         parts = (self.judging, self.reading)
-        return {f.name: _as_json(getattr(part, f.name)) for part in parts for f in _options(part)}
+        given = {f.name: _as_json(getattr(part, f.name)) for part in parts for f in _options(part)}
+        return {**given, "raw_zarr": True} if self.raw_zarr else given
 
 
 def chosen(kind: type[T], values: Mapping[str, Any]) -> T:

@@ -60,6 +60,8 @@ def membership(run: StoredRun, evidence: Arrays) -> tuple[np.ndarray, np.ndarray
     columnar = {**evidence, "numbers": np.asfortranarray(evidence["numbers"])} if found else {}
     for number in reversed(range(len(found))):
         member[found[number].holds(columnar)] = number
+    if run.old:  # Its stored kinds stand, so no clump takes in a row that was called isolated.
+        return np.where(evidence["kind"] == Kind.CLUMP, member, -1), evidence["kind"]
     # The method may call a row clumped for which no clump is found. It counts as a single row.
     alone = np.where(evidence["kind"] == Kind.CLUMP, np.uint8(Kind.ISOLATED), evidence["kind"])
     return member, np.where(member < 0, alone, np.uint8(Kind.CLUMP))

@@ -129,8 +129,6 @@ def _plain_type(kind: pa.DataType, several: bool = False) -> pa.DataType:
         return pa.large_list(plain(kind.value_field))
     if types.is_list(kind) or types.is_fixed_size_list(kind):
         return pa.list_(plain(kind.value_field), getattr(kind, "list_size", -1))
-    if isinstance(kind, pa.FixedShapeTensorType):
-        return kind.storage_type
     return kind
 
 

@@ -61,6 +61,16 @@ def test_scores_stored_with_robust_scaling_are_distances(stored):
     np.testing.assert_allclose(run.score, brute_force(points, 10)[0].mean(axis=1))
 
 
+@pytest.mark.parametrize("version", [1], indirect=True)
+@pytest.mark.parametrize("method", ["multiscale", "residual", "upfc"])
+def test_a_format_1_run_keeps_its_kinds(stored, method):
+    run = outsift.open(stored / method)
+    kinds = run.outliers().set_index("outsift_row")["outsift_kind"]
+    for page in run.manifest.flagged_pages:
+        kept = (run.store.results / run.manifest.result / "flagged" / page).load()
+        np.testing.assert_array_equal(kinds[kept["rows"]] == "group", kept["grouped"])
+
+
 def old_run_of(path, stored, **attributes):
     """The format 1 run of `table()`, as if it had been read from this path."""
     store = shutil.copytree(stored / "knn", path.parent / "run")
@@ -72,7 +82,7 @@ def old_run_of(path, stored, **attributes):
 
 
 def exported(run, folder, rows="all"):
-    run.export(folder / f"{rows}.parquet", rows=rows)
+    run.export(folder / f"{rows}.parquet", rows=rows, overwrite=True)
     return pq.read_table(folder / f"{rows}.parquet").to_pandas()
 
 
@@ -89,6 +99,9 @@ def written_by_xarray(folder, form):
 def test_zarr_is_read_undecoded_for_a_format_1_run(stored, tmp_path, form):
     path = written_by_xarray(tmp_path, form)
     run = old_run_of(path, stored)
+    new = outsift.score(run, path)
+    np.testing.assert_array_equal(new.score, outsift.score(run, table()).score)
+    np.testing.assert_array_equal(exported(new, tmp_path)[["0", "1"]], table())
     np.testing.assert_array_equal(exported(run, tmp_path)[["0", "1"]], table())
     assert len(exported(run, tmp_path, "inliers")) == 145
 

@@ -183,7 +183,7 @@ def test_a_tensor_column_is_a_vector(save):
     source = opened(save("tensors", {"v": tensors}))
     assert source.vectors == [[0, 1, 2]]
     np.testing.assert_equal(numbers(source, 300), X)
-    assert check_reads_agree(source, 300)["v"].to_pylist() == X.tolist()
+    assert check_reads_agree(source, 300)["v"].combine_chunks().equals(tensors)
 
 
 def test_lists_of_several_lengths_are_no_vector(save):
