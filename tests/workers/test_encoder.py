@@ -109,3 +109,10 @@ def test_a_price_of_nines_is_no_placeholder(tiers):
 def test_nines_among_a_few_codes_are_a_placeholder_and_so_is_one_cell_of_a_small_table():
     assert find_placeholders(np.repeat([1.0, 2, 3, 4, 5, 99], 200)) == [99]
     assert find_placeholders(np.r_[-999, np.linspace(10, 30, 199)]) == [-999]
+
+
+def test_minus_one_is_a_placeholder_among_positive_amounts_and_a_level_next_to_zero():
+    ages = np.repeat(np.arange(18.0, 90), 20)
+    assert find_placeholders(np.r_[[-1.0] * 60, ages]) == [-1]
+    assert find_placeholders(np.r_[[-1.0] * 60, ages - 18]) == []
+    assert find_placeholders(np.repeat([-1.0, 1], [100, 900])) == []

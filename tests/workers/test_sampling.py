@@ -4,11 +4,17 @@ import pytest
 from outsift.workers.prepare.sampling import by_value
 
 
-@pytest.mark.parametrize("distinct", [1, 3, 50, 10**6])
-def test_rows_are_ordered_as_tuples_are_with_gaps_last(distinct):
+def test_rows_are_ordered_by_the_sum_of_their_ranks_with_gaps_last():
+    numbers = np.array([[5, 1], [1, 0], [np.nan, 3], [2, 2.5], [9, 7], [1, 0]])
+    assert numbers[by_value(numbers)][:2].tolist() == [[1, 0], [1, 0]]  # the sums are 0
+    assert set(by_value(numbers)[2:4]) == {0, 3} and set(by_value(numbers)[4:]) == {2, 4}
+
+
+@pytest.mark.parametrize("distinct", [2, 50, 10**6])
+def test_the_order_survives_shuffling_and_rescaling(distinct):
     rng = np.random.default_rng(distinct)
-    numbers = rng.integers(distinct, size=(500, 4)).astype(float)
+    numbers = rng.integers(distinct + np.arange(4), size=(500, 4)).astype(float)
     numbers[rng.random(numbers.shape) < 0.1] = np.nan
-    filled, order = np.nan_to_num(numbers, nan=np.inf), by_value(numbers)
-    assert sorted(order) == list(range(500))
-    assert filled[order].tolist() == sorted(filled.tolist())
+    shuffled = rng.permutation(numbers)
+    order = by_value(np.c_[1000 * shuffled[:, ::-1] + 7, np.ones(500)])
+    np.testing.assert_array_equal(shuffled[order], numbers[by_value(numbers)])

@@ -109,7 +109,8 @@ def _piles_below(ordered: np.ndarray, piles: np.ndarray) -> list[float]:
         if not 0 < stop <= _MOST_UNKNOWN * len(ordered):
             break
         # With many other values around them, the piles belong to a cluster of rounded values.
-        if 2 * piled > stop and _far_below(value, ordered[stop:]):
+        others = ordered[stop:]
+        if 2 * piled > stop and (_far_below(value, others) or _is_minus_one(value, stop, others)):
             found = piles[:number].tolist()
     return found
 
@@ -127,6 +128,11 @@ def _far_below(value: float, others: np.ndarray) -> bool:
     # A value of many digits was more likely measured than typed.
     typed = float(f"{value:.5g}") == float(f"{value:.7g}")
     return not few and gap > (_GAP if typed else _VAST) * (last - first)
+
+
+def _is_minus_one(value: float, count: int, others: np.ndarray) -> bool:
+    """Whether a few rows hold -1 among positive amounts. Next to a 0 it would be a level."""
+    return value == -1 and count <= len(others) / 4 and 0 < others[0] < others[-1]
 
 
 def _is_customary(value: float) -> bool:

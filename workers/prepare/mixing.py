@@ -13,7 +13,7 @@ from outsift.workers.kernels.simd import WIDTH, aligned
 
 _PAIRS = 10_000
 # The share of the pairs that count. With two clusters, half of all pairs or more lie within one.
-_SHORTER = 0.45
+_SHORTER, _SHORTEST = 0.45, 0.1
 # Added to every direction's variance, so that an exact relation does not magnify its rounding.
 _RIDGE = 0.01
 # At this many columns the ridge has grown to a column's whole variance. It keeps the noise of many
@@ -59,19 +59,43 @@ def fit_mixing(rows: np.ndarray, free: np.ndarray) -> tuple[Mixing, np.ndarray]:
     """
     pairs = np.random.default_rng(0).integers(len(rows), size=(2, min(8 * len(rows), _PAIRS)))
     steps = (rows[pairs[0]] - rows[pairs[1]]) * free
-    lengths = np.einsum("ij,ij->i", steps, steps)
+    lengths = _lengths(steps)
     steps, lengths = steps[lengths > 0], lengths[lengths > 0]
     if not len(steps):
         nothing = np.zeros((len(free), 0))
         return Mixing(np.ones(len(free)), nothing, nothing.T), np.ones(len(free))
-    rough, spread = _whitening(steps[_shorter(lengths)], free, len(rows))
-    steps_mixed = rough.scaled(spread).apply(steps)
-    lengths = np.einsum("ij,ij->i", steps_mixed, steps_mixed)
-    return _whitening(steps[_shorter(lengths)], free, len(rows))
+    rough, spread = _whitening(steps[_shorter(lengths, _SHORTER)], free, len(rows))
+    usual = _refit(rough.scaled(spread), steps, free, len(rows))
+    if len(free) <= min(2 * _MOST_DIRECTIONS, len(rows) / _ROWS_PER_COLUMN):
+        # Before whitening, a pair across a narrow gap can be shorter than one along a cluster. So
+        # another fit starts from the very shortest, and wins if it halves the clusters' volume.
+        rough = _whitening(steps[_shorter(lengths, _SHORTEST)], free, len(rows))[0]
+        other = _refit(rough, steps, free, len(rows))
+        if _volume(other[0], steps, free) < _volume(usual[0], steps, free) - np.log(2):
+            return other
+    return usual
 
 
-def _shorter(lengths: np.ndarray) -> np.ndarray:
-    last = int(_SHORTER * len(lengths))
+def _refit(
+    rough: Mixing, steps: np.ndarray, free: np.ndarray, count: int
+) -> tuple[Mixing, np.ndarray]:
+    """From the steps that are shorter under a rough fit."""
+    return _whitening(steps[_shorter(_lengths(rough.apply(steps)), _SHORTER)], free, count)
+
+
+def _volume(mixing: Mixing, steps: np.ndarray, free: np.ndarray) -> float:
+    """The log volume of the ellipsoid of this shape that holds the shorter steps."""
+    squared = np.quantile(_lengths(mixing.apply(steps)), _SHORTER)
+    return float(free.sum() / 2 * np.log(squared) - np.linalg.slogdet(mixing.matrix())[1])
+
+
+def _lengths(steps: np.ndarray) -> np.ndarray:
+    """Squared."""
+    return np.einsum("ij,ij->i", steps, steps)
+
+
+def _shorter(lengths: np.ndarray, share: float) -> np.ndarray:
+    last = int(share * len(lengths))
     return lengths <= np.partition(lengths, last)[last]
 
 

@@ -55,25 +55,37 @@ def spaced(size: int, total: int, start: int = 0, stop: int | None = None) -> np
 
 
 def by_value(numbers: np.ndarray) -> np.ndarray:
-    """The places of (n, d) rows, sorted by the first column, then the second, and so on.
+    """The places of (n, d) rows, sorted by the sum of their values' ranks in their columns.
 
-    Rows that are `spaced` in this order are the same however the table is shuffled or its columns
-    are rescaled, and each kind of row gets close to its fair share of them.
+    Rows that are `spaced` in this order are the same however the rows and columns are shuffled or
+    rescaled, and each kind of row gets close to its fair share of them. Rows with a gap or an
+    infinity come last and are ranked apart, so that leaving them out moves no other row.
     """
-    order = np.arange(len(numbers))
-    # The places in `order` that are still tied, and a number that rises with each run of them.
-    tied, runs = order.copy(), np.zeros(len(order), np.int64)
+    complete = np.isfinite(numbers).all(axis=1)
+    if complete.all():
+        return _by_ranks(numbers)
+    parts = map(np.flatnonzero, (complete, ~complete))
+    return np.concatenate([rows[_by_ranks(numbers[rows])] for rows in parts])
+
+
+def _by_ranks(numbers: np.ndarray) -> np.ndarray:
+    keys = np.zeros(len(numbers), np.int64)
     for column in numbers.T:
-        values = np.fmin(column[order[tied]], np.inf)  # Gaps go last.
-        if ((values[1:] != values[:-1]) & (runs[1:] == runs[:-1])).any():
-            moved = np.lexsort((values, runs)) if runs[0] < runs[-1] else np.argsort(values)
-            order[tied], values = order[tied[moved]], values[moved]
-            runs = np.cumsum(np.r_[True, (values[1:] != values[:-1]) | (runs[1:] != runs[:-1])])
-            shared = np.bincount(runs)[runs] > 1
-            tied, runs = tied[shared], runs[shared]
-        if not len(tied):
-            break
-    return order
+        values = np.fmin(column, np.inf)  # Gaps go last.
+        _add_ranks(values, np.argsort(values), keys)
+    return np.argsort(keys)
+
+
+@kernel
+def _add_ranks(values: np.ndarray, order: np.ndarray, keys: np.ndarray) -> None:
+    """Each with a fraction of its own, so that different rows hardly ever tie."""
+    first, count = 0, len(order)
+    for stop in range(1, count + 1):
+        if stop == count or values[order[stop]] != values[order[first]]:
+            rank = np.int64((first + fraction(first * count + stop)) * 2**24)
+            for place in range(first, stop):
+                keys[order[place]] += rank
+            first = stop
 
 
 def thinned(rows: np.ndarray, size: int, total: int) -> np.ndarray:

@@ -113,15 +113,15 @@ def _long_tailed(ordered: np.ndarray, steps: np.ndarray) -> bool:
     # A wide step that is not the outermost is the gap before a cluster.
     if len(ordered) < _FEWEST or steps.max() > max(steps[0], steps[-1]):
         return False
-    # The outermost steps are left out, since either could be the jump to scattered noise.
-    shorter, longer = sorted(steps[1:-1].reshape(2, -1).sum(axis=1))
-    if longer > _SKEWED * shorter:
-        return True
     # Each step outwards leads to a quantile four times as rare. In a long tail the steps grow
     # steadily; noise makes one jump, and then ends.
     places = len(ordered) // np.array([400, 100, 25, 6])
     outer, middle, inner = -np.diff(ordered[-1 - places] / 4 - ordered[places] / 4)
-    return bool(outer > middle > 0 and 2 * (outer / middle) * inner > middle)
+    # The outermost steps are left out, since either could be the jump to scattered noise.
+    shorter, longer = sorted(steps[1:-1].reshape(2, -1).sum(axis=1))
+    growing, steady = outer > middle, middle > 0 and 2 * (outer / middle) * inner > middle
+    # One of the two signs is enough in a skewed column.
+    return bool(growing or steady if longer > _SKEWED * shorter else growing and steady)
 
 
 def standardise(

@@ -25,6 +25,9 @@ _CAUTION = 1.5
 _WINDOW, _STEEP = 0.15, 4
 # More rows than this share are no noise.
 _MOST_SCATTERED = 0.2
+# A displaced group has at most this share of the rows, and lies this many times as far from the
+# middle as the others reach.
+_MOST_DISPLACED, _FAR = 0.04, 4
 # Rows lie to one side of others if, in some column, nineteen in twenty of them do.
 _LOPSIDED = 0.9
 # The chance that a unit found from a few rows is too small even after `caution`.
@@ -73,6 +76,22 @@ def scattered(distances: np.ndarray, points: np.ndarray, slope: float) -> np.nda
         if np.count_nonzero(beyond) < FEW or _surrounds(points[beyond], points[~beyond]):
             return beyond
     return np.zeros(len(distances), bool)
+
+
+def displaced(points: np.ndarray) -> np.ndarray:
+    """Which of the (n, d) points form a small group that is like the rest, but far away.
+
+    That is what a wrong unit or sign makes. A group that is much wider is a population of its own.
+    """
+    lengths = np.linalg.norm((points - np.median(points, axis=0)).clip(-1e100, 1e100), axis=1)
+    radius = np.quantile(lengths, 1 - _MOST_DISPLACED)
+    beyond = lengths > _FAR * radius
+    # Along a tail, more rows would lie half as far out.
+    if not radius or 2 * np.count_nonzero(beyond) <= np.count_nonzero(lengths > _FAR / 2 * radius):
+        return np.zeros(len(points), bool)
+    ends = (np.quantile(points[some], [0.1, 0.9], axis=0) for some in (beyond, ~beyond))
+    own, usual = (high - low for low, high in ends)
+    return beyond & (2 * np.count_nonzero(own <= _FAR * usual) >= len(own))
 
 
 def spacing(values: np.ndarray) -> float:

@@ -165,3 +165,38 @@ def test_scattered_values_do_not_pass_for_a_skewed_column(rng, below, above):
     values[:count, 0] = rng.uniform(10, 20, count) * np.repeat([-1, 1], [below, above])
     found = judged(values)
     assert found.outlier[:count].all() and found.outlier[count:].sum() <= 6
+
+
+@pytest.mark.parametrize("apart", [15, 30, 100])
+def test_a_broken_relation_is_flagged_beside_a_parallel_cluster(rng, apart):
+    size, shop = rng.normal(50, 5, ROWS), np.arange(ROWS) % 3
+    table = np.c_[size + apart * (shop == 0), rng.normal(2 * size), rng.lognormal(0, 1, ROWS)]
+    table[1:45:3, 1] += 25
+    assert judged(table).outlier[1:45:3].all()
+
+
+@pytest.mark.parametrize("share", [0.01, 0.02, 0.03])
+def test_many_rows_in_another_unit_do_not_vouch_for_each_other(rng, share):
+    height, wrong = rng.normal(170, 9, ROWS), int(share * ROWS)
+    table = np.c_[height, rng.lognormal(3.2, 0.15, ROWS) * height**2, rng.normal(36.8, 0.4, ROWS)]
+    table[:wrong, 2] = 1.8 * table[:wrong, 2] + 32
+    found = judged(table).outlier
+    assert found[:wrong].all() and found[wrong:].mean() < 0.005
+
+
+def test_doubled_totals_are_flagged_wherever_the_witnesses_fall():
+    for rng in map(np.random.default_rng, range(8)):
+        count, price = 1.0 + rng.poisson(3, 20_000), rng.lognormal(3, 0.7, 20_000).round(2)
+        table = np.c_[count, price, count * price, rng.integers(8, 21, 20_000)]
+        table[:40, 2] *= 2
+        assert judged(table).outlier[:40].sum() > 25
+
+
+@pytest.mark.parametrize("share", [0.08, 0.12])
+def test_noise_around_three_clusters_in_a_plane_is_flagged(share):
+    for rng in map(np.random.default_rng, range(1, 9)):
+        centres, count = rng.uniform(-10, 10, (3, 2)), int(share * 5000)
+        table = rng.normal(centres[rng.integers(3, size=5000)])
+        table[:count] = rng.uniform(-20, 20, (count, 2))
+        far = np.linalg.norm(table[:count, None] - centres, axis=2).min(axis=1) > 7
+        assert judged(table).outlier[:count][far].mean() > 0.9

@@ -55,6 +55,8 @@ class Multiscale(Method):
         near, probes = self.near(sample.probes.distances), sample.probes
         fixed = self._fixed_cut_off(sample, near)
         kept = near <= fixed if fixed else ~fence.scattered(near, probes.points, sample.slope)
+        if not fixed:
+            kept[kept] = ~fence.displaced(probes.points[kept])
         near, points = near[kept], probes.points[kept]
         # Errors leave the surface that the data fill, so the table's width counts as well.
         high, excess = _tail(near, (2 / points.shape[1] + sample.slope) / 3)

@@ -18,6 +18,7 @@ from outsift.workers.neighbours.tree import build
 
 _ROUNDS = 4  # of choosing witnesses, each of which could hold all the rows once
 _MOST_PER_ROUND = 64
+_COMPACT = 0.75  # the share of a set's rows that are also among those nearest to its centre
 _MIDDLES, _HALVED = 8, 2000  # of the table, and the rows from which they are found
 _RUN = 128  # rows that are measured together
 _HUGE = 1e300
@@ -54,14 +55,10 @@ class Witnesses(NamedTuple):
 def summarise(points: np.ndarray, near: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
     """The centres, radii and usual `near` of compact sets of `size` of the (n, d) points.
 
-    A radius holds half that many points, members or not. A set that starts from a remote row is
-    a thin slice of the nearest cluster's edge, and its own width would vouch for that row.
+    A radius holds half that many points, members or not.
     """
     sets, middle = _compact_sets(points, size), (size - 1) // 2
-    centres = np.empty((len(sets), points.shape[1]))
-    step = max(2**20 // (size * points.shape[1]), 1)
-    for some in (slice(start, start + step) for start in range(0, len(sets), step)):
-        centres[some] = np.sort(points[sets[some]], axis=1)[:, middle]
+    centres = _medians(points, sets)
     radii = np.partition(squared_distances(points.T, centres), middle)[:, middle] ** 0.5
     return centres, radii, np.sort(near[sets])[:, middle]
 
@@ -77,6 +74,15 @@ def find_middles(points: np.ndarray) -> np.ndarray:
     return middles
 
 
+def _medians(points: np.ndarray, sets: np.ndarray) -> np.ndarray:
+    """(w, d), of the points at (w, size) places."""
+    centres, size = np.empty((len(sets), points.shape[1]), points.dtype), sets.shape[1]
+    step = max(2**20 // (size * points.shape[1]), 1)
+    for some in (slice(start, start + step) for start in range(0, len(sets), step)):
+        centres[some] = np.sort(points[sets[some]], axis=1)[:, (size - 1) // 2]
+    return centres
+
+
 def _compact_sets(points: np.ndarray, size: int) -> np.ndarray:
     """(w, size) places. Each set starts from a row that the fewest earlier ones hold, so that
     small clusters get theirs.
@@ -89,8 +95,15 @@ def _compact_sets(points: np.ndarray, size: int) -> np.ndarray:
     held, sets = np.random.default_rng(0).random(count), []
     for _ in range(_ROUNDS):
         starts = np.argsort(held)[: min(count // size, _MOST_PER_ROUND)]
-        places = search(cells, weights, narrow[starts], np.full(len(starts), -1), size)[1]
-        sets.append(cells.rows[places])
+        nobody = np.full(len(starts), -1)
+        members = cells.rows[search(cells, weights, narrow[starts], nobody, size)[1]]
+        # A set that starts from a remote row can be a thin slice of a cluster's edge. Its centre
+        # lies in a void, and would get a wide radius. It gives way to the rows around that centre.
+        around = cells.rows[search(cells, weights, _medians(narrow, members), nobody, size)[1]]
+        both = np.sort(np.hstack([members, around]))
+        loose = np.count_nonzero(both[:, 1:] == both[:, :-1], axis=1) < _COMPACT * size
+        members[loose] = around[loose]
+        sets.append(members)
         held += np.bincount(sets[-1].ravel(), minlength=count)
         held[starts] += 1
     return np.concatenate(sets)
