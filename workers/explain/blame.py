@@ -53,7 +53,7 @@ def blame(
             _name_farthest(past, named[n])
             continue
         _measure(row, witnesses, witness_pulls, precision, pulls, distances)
-        unnamed, least = 0, _least_named(past)
+        unnamed, least, far_out = 0, _least_named(past), _most(past) > _IMPOSSIBLE_SHARE
         for j in range(width):
             if rows[n, j] != rows[n, j] or 0 < past[j] < least:
                 _free(j, unnamed, order, precision, swept, diagonal, pulls, distances)
@@ -77,7 +77,8 @@ def blame(
             astray |= not ends[0, j] <= value <= ends[1, j]
             expected[n, place] = _plausible(value, witnesses[j], last, ends[:, j], moves[0])
         # Even without several values the row is like no ordinary one, so the rest is no guide.
-        for place in range(freed if astray and freed > 1 else 0):
+        # A row that only just passes the ends is still like its nearest witnesses.
+        for place in range(freed if astray and far_out and freed > 1 else 0):
             expected[n, place] = np.nan
 
 

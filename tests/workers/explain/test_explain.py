@@ -93,3 +93,10 @@ def test_of_many_impossible_values_the_farthest_are_named_with_their_medians():
     row = np.r_[np.full(20, 8.0), 30, 50, 40, np.zeros(7)]
     causes = explained(ordinary, [row])
     assert causes["columns"].tolist() == [[21, 22, 20]] and np.abs(causes["usual"]).max() < 0.2
+
+
+def test_a_row_just_past_the_end_of_a_relation_is_held_against_that_end():
+    random = np.random.default_rng(0)
+    table = random.uniform(0, 100, (5000, 1)) + random.normal(0, [0.5, 0.5, 3, 3], (5000, 4))
+    found = explained(table, [[105, 105, 104, 104]])
+    assert (found["usual"][found["columns"] >= 0] > 90).all()

@@ -8,6 +8,7 @@ import pytest
 from method_driver import judge
 from sklearn.metrics import average_precision_score
 
+from outsift import demo
 from outsift.workers.methods import options_of
 
 BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
@@ -200,3 +201,11 @@ def test_noise_around_three_clusters_in_a_plane_is_flagged(share):
         table[:count] = rng.uniform(-20, 20, (count, 2))
         far = np.linalg.norm(table[:count, None] - centres, axis=2).min(axis=1) > 7
         assert judged(table).outlier[:count][far].mean() > 0.9
+
+
+def test_a_few_like_errors_rank_above_the_end_of_a_tail():
+    table, planted = demo.pump_readings()
+    score = judged(table.select(demo.COLUMNS).to_pandas()).score
+    _, unplugged, gapped, hot = planted.values()
+    score[np.r_[unplugged, hot]] = 0
+    assert set(np.argsort(-score)[:6]) <= set(gapped)

@@ -42,8 +42,9 @@ _FLOOR = 0.05
 _MOST_IN_OWN_UNITS = 16
 # `broad` scores at most this many times, and at most this power of, what a high `near` scores.
 _MOST_BROAD, _BROAD_POWER = 2.5, 0.3
-# A clump is one thing to look at. Past 1 its score grows slowly, or it would fill the list.
-_CLUMP_POWER = 1 / 8
+# A clump is one thing to look at. Past 1 its score grows slowly, or it would fill the list. Remote
+# rows that lie _LOOSE cut-offs apart are separate errors, and theirs grows twice as fast.
+_CLUMP_POWER, _LOOSE = 1 / 8, 2
 # The medians of fewer rows than this are mostly chance.
 _SMALLEST_SET = 9
 _AT_ONCE = 512  # flagged rows that are compared with every witness
@@ -133,10 +134,11 @@ class Multiscale(Method):
             first = apart.argmin(axis=0)
             apart[first, np.arange(len(some))] = np.inf
             usual = np.sqrt(cut_offs[first]) * np.sqrt(cut_offs[apart.argmin(axis=0)])
+            alone = candidates.distances[some, :3].mean(axis=1) / usual
             # Rows thin out along any tail, so more is usual far beyond the witnesses.
-            usual *= np.cbrt(np.maximum(remoteness[some], 1))
-            isolation = candidates.distances[some, :3].mean(axis=1) / usual
-            ranked = np.maximum(isolation, score[some] ** _CLUMP_POWER)
+            isolation = alone / np.cbrt(np.maximum(remoteness[some], 1))
+            power = np.where(alone > _LOOSE, 2 * _CLUMP_POWER, _CLUMP_POWER)
+            ranked = np.maximum(isolation, score[some] ** power)
             score[some] = ranked.clip(np.nextafter(1, 2))
         return score, np.ones(len(score), bool)
 
