@@ -4,9 +4,11 @@ import laspy
 import numpy as np
 import pytest
 from method_driver import judge
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 import outsift
+from outsift.workers.methods.multiscale.balls import Balls
 from outsift.workers.methods.multiscale.flatness import lie_flat
 from outsift.workers.methods.multiscale.options import MultiscaleOptions
 from outsift.workers.prepare import sampling
@@ -23,8 +25,19 @@ def forest(density, points=20_000, seed=0, east=0.0):
     return np.c_[x + east, y, 0.1 * y + canopy * (random.random(points) < 0.6)]
 
 
-def clump(x, y, size, seed=0):
-    return np.random.default_rng(seed).normal([x, y, 0.1 * y + 45], 0.8, (size, 3))
+def crowns(density, side, seed, east=0.0):
+    """Trees of 12 to 28 with nothing under their crowns, so that the sample can lose one whole."""
+    random = np.random.default_rng(seed)
+    xy, trunks = (random.uniform(0, side, (int(side**2 * n), 2)) for n in (density, 1 / 90))
+    away, tree = KDTree(trunks).query(xy)
+    top = random.uniform(12, 28, len(trunks))[tree] * (1 - away**2 / 40)
+    hit = (away < 4.5) & (random.random(len(xy)) < 0.75)
+    z = (top - random.exponential(2, len(xy))).clip(0) * hit + random.normal(0, 0.04, len(xy))
+    return np.c_[xy[:, 0] + east, xy[:, 1], z]
+
+
+def clump(x, y, size, seed=0, spread=0.8):
+    return np.random.default_rng(seed).normal([x, y, 0.1 * y + 45], spread, (size, 3))
 
 
 def noisy(density=4, points=20_000):
@@ -65,6 +78,52 @@ def test_a_sparse_tile_beside_a_dense_one_is_judged_as_if_alone():
     together, alone = flags(np.r_[dense, sparse]), np.r_[flags(dense), flags(sparse)]
     assert (together != alone).mean() < 0.002
     assert together[len(dense) + 20_030 :].all()
+
+
+@pytest.mark.parametrize("densities", [(10, 1), (16, 2), (20, 1)])
+def test_sparse_crowns_are_spared_alone_and_beside_a_dense_tile(densities):
+    alone, together = [], []
+    for seed in range(8):
+        dense, sparse = crowns(densities[0], 100, seed), crowns(densities[1], 100, seed + 9, 100)
+        alone.append(flags(sparse))
+        together.append(flags(np.r_[dense[dense[:, 0] > 70], sparse])[-len(sparse) :])
+    assert np.mean(alone) < 0.0001 and np.mean(together) < 0.0003
+
+
+def test_a_tight_clump_beside_a_crown_is_not_taken_for_another():
+    trees, random = crowns(1, 100, 0), np.random.default_rng(0)
+    edge = trees[trees[:, 0] > 97]
+    beside = edge[edge[:, 2].argmax()] + [18, 0, -3]
+    assert flags(np.r_[trees, random.normal(beside, 0.4, (30, 3))])[-30:].all()
+
+
+@pytest.mark.parametrize("density", [2, 8])
+def test_wide_clumps_do_not_stand_on_the_treetops(density):
+    trees, places = forest(density, density * 120**2), [(x, y) for x in (30, 90) for y in (30, 90)]
+    for seed in range(4):
+        clumps = [clump(x, y, 200, seed=seed + x + 9 * y, spread=3) for x, y in places]
+        flagged = flags(np.concatenate([trees, *clumps]))[len(trees) :]
+        assert flagged.reshape(4, -1).mean(axis=1).min() > 0.9
+
+
+@pytest.mark.parametrize("step", [0.001, 0.5])
+@pytest.mark.parametrize("size", [100, 20_000])
+def test_the_order_of_the_points_changes_no_score(size, step):
+    points = (noisy(1, size)[: size + 50] / step).round() * step
+    expected = judge(points, OPTIONS)
+    for seed in range(3):
+        order = np.random.default_rng(seed).permutation(len(points))
+        shuffled = judge(points[order], OPTIONS)
+        np.testing.assert_array_equal(shuffled.outlier, expected.outlier[order])
+        np.testing.assert_array_equal(shuffled.score, expected.score[order])
+
+
+def test_the_order_of_the_files_changes_no_flag(tmp_path):
+    west, east = write(tmp_path / "w.las", noisy()), write(tmp_path / "e.las", crowns(1, 99, 0, 71))
+    first, second = (outsift.detect(tiles, quiet=True) for tiles in ([west, east], [east, west]))
+    flagged = second.outlier[:]
+    np.testing.assert_array_equal(np.roll(first.outlier[:], 99**2), flagged)
+    np.testing.assert_array_equal(np.roll(first.score[:], 99**2)[flagged], second.score[:][flagged])
 
 
 def test_a_clump_is_found_when_less_than_a_tenth_is_sampled(monkeypatch):
@@ -134,6 +193,14 @@ def test_far_is_brute_force_and_the_same_in_any_batch(method, anywhere):
     assert np.isfinite(far).all()
     for batch in np.split(np.random.default_rng(0).permutation(800), [1, 2, 9, 300]):
         np.testing.assert_array_equal(method.far(anywhere[batch]), far[batch])
+
+
+def test_stretched_balls_are_brute_force(method, anywhere):
+    balls, weights = Balls(*(method.state[name] for name in Balls._fields)), np.array([0.5, 0.5, 1])
+    points, on = anywhere[np.abs(anywhere).max(axis=1) < 1e6], np.flatnonzero(balls.radii)
+    away = cdist(points * weights, balls.centres.T[on] * weights) / balls.radii[on]
+    found = balls.nearest(points, weights=weights)
+    np.testing.assert_allclose(found.radii_away, away.min(axis=1), rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("level", [0, 1e-6, 0.3, 0.99, 1, 1.5, 1e100])

@@ -39,11 +39,20 @@ class Balls(NamedTuple):
         largest = _largest(cells.nodes, radii)
         return cls(cells.columns, radii, cells.nodes, cells.low, cells.high, largest)
 
-    def nearest(self, points: np.ndarray, spreads: np.ndarray | None = None) -> Nearest:
-        """To (n, d) points, or to clouds that lie about `spreads` from them."""
+    def nearest(
+        self,
+        points: np.ndarray,
+        spreads: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
+    ) -> Nearest:
+        """To (n, d) points, or to clouds that lie about `spreads` from them.
+
+        Distances along each axis are multiplied by the (d,) `weights`, which stretches the balls.
+        """
+        weights = np.ones(points.shape[1]) if weights is None else weights
         spreads = np.zeros(len(points)) if spreads is None else spreads
         found = Nearest(np.zeros(len(points), np.int64), *np.zeros((2, len(points))))
-        _nearest(self, narrow(points), narrow(spreads), *found)
+        _nearest(self, narrow(points), narrow(spreads), narrow(weights), *found)
         return found
 
     def error(self, ball: np.ndarray) -> np.ndarray:
@@ -69,13 +78,14 @@ def _nearest(
     balls: Balls,
     points: np.ndarray,  # (n, d)
     spreads: np.ndarray,  # (n,)
+    weights: np.ndarray,  # (d,)
     ball: np.ndarray,  # (n,) out, like the next two
     radii_away: np.ndarray,
     widest: np.ndarray,
 ) -> None:
     centres, radii, nodes, low, high, largest = balls
     stack = np.empty(len(nodes) + 1, np.int32)
-    ones = np.ones(len(centres), np.float32)
+    lightest = np.float64(weights.min()) ** 2  # A looser bound for boxes, but a cheaper one.
     ratios, holding = np.empty(WIDTH, np.float32), np.empty(WIDTH, np.float32)
     for q in range(len(points)):
         best, wide, stack[0], pending = np.inf, 0.0, 0, 1  # `best` is `radii_away`, squared.
@@ -83,7 +93,7 @@ def _nearest(
             pending -= 1
             node = stack[pending]
             most, left = np.float64(largest[node]), nodes[node, LEFT]
-            gap = spreads[q] ** 2 + _squared_to_box(low, high, node, points, q)
+            gap = spreads[q] ** 2 + lightest * _squared_to_box(low, high, node, points, q)
             if gap >= most * most * (max(best, 1.0) if most > wide else best) or most == 0:
                 continue
             if left:
@@ -94,7 +104,7 @@ def _nearest(
             # Only a pile of copies is larger than WIDTH; its first points stand for it.
             start = np.int64(nodes[node, START])
             count = min(nodes[node, STOP] - start, WIDTH)
-            measure(centres, start, points, q, ones, ratios, 0)
+            measure(centres, start, points, q, weights, ratios, 0)
             for i in range(WIDTH):
                 squared, radius = ratios[i] + spreads[q] * spreads[q], radii[np.uint64(start + i)]
                 ratio = min(squared / (radius * radius), _HUGE)

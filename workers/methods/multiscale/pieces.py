@@ -11,23 +11,33 @@ from typing import NamedTuple
 import numpy as np
 
 from outsift.workers.kernels.jit import inline, kernel
-from outsift.workers.methods.multiscale.balls import Balls
+from outsift.workers.methods.multiscale.balls import Balls, narrow
 from outsift.workers.methods.multiscale.flatness import lie_flat
 from outsift.workers.neighbours.search import search
 from outsift.workers.neighbours.tree import START, STOP, Cells, build
 from outsift.workers.prepare.sampling import spaced
 
+TWIG = 0.25  # of the surface's height. Vegetation is full of smaller gaps.
 _NEIGHBOURS = 8  # of a sampled point; the mean distance to them is its *spacing*
 _LARGE = 40  # sampled points
 _STANDING = 4.0  # a small piece is surface if its gap is at most this many times its radius
 _HAZY, _HAZY_IF_FLAT = 3.0, 10.0  # times the median spacing in a column
 _SEARCHED_AT_ONCE = 2**16
 
+Columns = tuple[np.ndarray, np.ndarray]
+
 
 class Surveyed(NamedTuple):
     cells: Cells  # of the sampled points; the other two are in their order
     spacing: np.ndarray  # (m,) around each point; 0 if it is off the surface
     height: np.ndarray  # (m,) from the bottom to the top of the surface in its column
+
+
+def by_position(points: np.ndarray) -> np.ndarray:
+    """The (m, d) points in an order that owes nothing to the one they came in."""
+    # One sort, along a direction so skew that only copies tie, even on a grid.
+    along = sum(column * np.pi**-j for j, column in enumerate(points.T))
+    return narrow(points).take(np.argsort(along), axis=0)
 
 
 def thinned(points: np.ndarray, size: int) -> np.ndarray:
@@ -47,21 +57,27 @@ def survey(points: np.ndarray) -> Surveyed:
         return survey(points[(spacing > 0) | (neighbours[:, 0] > np.arange(len(points)))])
     columns, usual = _columns(points), np.empty_like(spacing)
     _medians(*columns, spacing, usual)
-    surface = _on_surface(cells, points, neighbours, spacing, usual)
-    height = np.zeros(len(points), np.float32)
-    if points.shape[1] == 3:
-        _ranges(*columns, cells.columns[2], surface, height)
-    return Surveyed(cells, _smoothed(spacing, neighbours) * surface, height)
+    surface = _on_surface(cells, columns, neighbours, spacing, usual)
+    bottom, top = _span(cells, columns, surface)
+    return Surveyed(cells, _smoothed(spacing, neighbours) * surface, (top - bottom).clip(0))
 
 
 def _in_cells(points: np.ndarray) -> Cells:
     return build([(points, np.arange(len(points), dtype=np.uint32))], np.ones(points.shape[1]))
 
 
-def _columns(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _columns(points: np.ndarray) -> Columns:
     """The (c, 4) leaves of a tree in x and y, and the points' places in its order."""
     plan = _in_cells(points[:, :2])
     return plan.nodes[plan.leaves()], plan.rows
+
+
+def _span(cells: Cells, columns: Columns, surface: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bottom and top of the surface in each point's column; inf and -inf if there is none."""
+    bottom, top = (np.full(len(surface), end, np.float32) for end in (np.inf, -np.inf))
+    if len(cells.columns) == 3:
+        _extremes(*columns, cells.columns[2], surface, bottom, top)
+    return bottom, top
 
 
 def _neighbours(cells: Cells, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,20 +96,44 @@ def _neighbours(cells: Cells, points: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _on_surface(
-    cells: Cells, points: np.ndarray, neighbours: np.ndarray, spacing: np.ndarray, usual: np.ndarray
+    cells: Cells, columns: Columns, neighbours: np.ndarray, spacing: np.ndarray, usual: np.ndarray
 ) -> np.ndarray:
     """`usual` is the median spacing in each point's column. Some piece is always surface."""
-    piece = _pieces(neighbours)
+    points, piece = cells.columns.T[: len(spacing)], _pieces(neighbours)
     sizes = np.bincount(piece)
     haziness = np.bincount(piece, _haziness(points, neighbours, spacing / usual))
     solid = haziness <= max(haziness.min(), 0)
     large = solid & (sizes >= min(_LARGE, sizes[solid].max()))
     surface, small = large[piece], np.flatnonzero((solid & ~large & (sizes > 1))[piece])
-    gaps = Balls.around(cells, surface).nearest(points[small]).radii_away
+    gaps = _gaps(cells, columns, surface, small, piece[small], neighbours[small])
     closest = np.linalg.norm(points[neighbours[small, 0]] - points[small], axis=1)
     closest = np.minimum(closest, usual[small] / 2)  # On a surface, it is about half the spacing.
     surface[small] = _standing(points[small], piece[small], gaps, closest)
     return surface
+
+
+def _gaps(
+    cells: Cells,
+    columns: Columns,
+    surface: np.ndarray,
+    small: np.ndarray,
+    piece: np.ndarray,
+    neighbours: np.ndarray,
+) -> np.ndarray:
+    """How far the points at the `small` places are from what their `piece` could stand on.
+
+    That is the nearest of the surface. But nothing stands on a treetop, so a piece that is aloft,
+    clear of the top and with no neighbour on the surface, is measured from halfway down.
+    """
+    points = cells.points(small)
+    nearest, gaps, _ = Balls.around(cells, surface).nearest(points)
+    if points.shape[1] < 3:
+        return gaps
+    bottom, top = _span(cells, columns, surface)
+    bottom, top = np.minimum(bottom[small], bottom[nearest]), np.maximum(top[small], top[nearest])
+    held = surface[neighbours].any(axis=1) | (points[:, 2] - top <= TWIG * (top - bottom))
+    aloft = np.bincount(piece, held)[piece] == 0
+    return np.where(aloft, np.maximum(gaps, points[:, 2] - (bottom + top) / 2), gaps)
 
 
 def _haziness(points: np.ndarray, neighbours: np.ndarray, sparseness: np.ndarray) -> np.ndarray:
@@ -127,17 +167,22 @@ def _medians(leaves: np.ndarray, rows: np.ndarray, values: np.ndarray, out: np.n
 
 
 @kernel
-def _ranges(
-    leaves: np.ndarray, rows: np.ndarray, values: np.ndarray, counted: np.ndarray, out: np.ndarray
+def _extremes(
+    leaves: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    counted: np.ndarray,
+    least: np.ndarray,
+    most: np.ndarray,
 ) -> None:
-    """As `_medians`, with the range of the values that are `counted`."""
+    """As `_medians`, with the least and the most of the values that are `counted`."""
     for leaf in leaves:
         own, low, high = rows[leaf[START] : leaf[STOP]], np.inf, -np.inf
         for row in own:
             if counted[row]:
                 low, high = min(low, values[row]), max(high, values[row])
         for row in own:
-            out[row] = max(high - low, 0.0)
+            least[row], most[row] = low, high
 
 
 @kernel

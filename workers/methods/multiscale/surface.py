@@ -5,6 +5,7 @@ One point in ten stands for the cloud. Each of those that is on the surface (see
 
 - it is isolated: its neighbours are about as far away as the surface there reaches, or farther; or
 - it floats: it is out of the surface's reach, and far from it for how close its neighbours are.
+  For what could be a crown among others, the surface reaches farther sideways.
 
 Its score is that distance over its limit. Points of a wire, a roof or water can be either, and are
 spared because they lie flat with their neighbours.
@@ -28,7 +29,12 @@ _TALL_REACH = 2.25  # where the surface is tall. The filter clears most of a for
 # A floating point is this many times as far from the surface as from its neighbours. Otherwise
 # it may be on a part of the surface that the sample happened to miss.
 _APART = 3.0
-_TWIG = 0.25  # of the surface's height. Vegetation is full of smaller gaps.
+# The sample loses whole crowns, most of all where the points are sparse or their density jumps.
+# Other crowns stand beside those, so the surface reaches this many times as far sideways.
+_SIDEWAYS = 2.0
+# A crown is scanned no more densely than they are. So it is at most this many times as far from
+# them as its points are from their neighbours, and what is tighter is a clump.
+_CROWN_APART = 12.0
 # A flat layer is haze if a point's second neighbour is this many limits of isolation away.
 # The farther ones would not do, since along a wire their distances grow quickly.
 _SPARSEST_FLAT = 1.5
@@ -38,12 +44,14 @@ _FEWEST_FLAT = 6  # neighbours. Fewer lie in a plane by chance.
 class Surface(Method):
     def learn(self, sample: Sample) -> None:
         wanted = max(round(_RATE * sample.total), _FEWEST_SAMPLED)
-        points = pieces.thinned(narrow(sample.points), wanted)
+        # A sample of part of the cloud was drawn by row, which no sorting can undo.
+        whole = len(sample.points) == sample.total
+        points = pieces.thinned((pieces.by_position if whole else narrow)(sample.points), wanted)
         cells, spacing, height = pieces.survey(points)
         # More neighbours lie farther away. Another rate changes the spacing, but not `near`.
         for_k = max(self.k / USUAL_K, 1) ** (1 / 2)
         for_rate = (len(points) / sample.total / _RATE) ** (1 / 3)
-        reach = np.clip(_TWIG * height, _REACH * spacing, _TALL_REACH * spacing)
+        reach = np.clip(pieces.TWIG * height, _REACH * spacing, _TALL_REACH * spacing)
         self.state.update(
             Balls.around(cells, reach)._asdict(),
             height=height.astype(np.float32),
@@ -94,8 +102,18 @@ class Surface(Method):
         """How isolated each point is, and how far it floats. Each is 1 at its limit."""
         near, (ball, away, widest) = self.near(found.distances), self._balls.nearest(found.points)
         reach = self._balls.radii[ball]
-        limit = np.max([reach, _APART * near, _TWIG * self.state["height"][ball]], axis=0)
-        return near / (widest * self.state["isolated"]), away * (reach / limit)
+        limit = np.max([reach, _APART * near, pieces.TWIG * self.state["height"][ball]], axis=0)
+        floating = away * (reach / limit)
+        crown = (floating > 1) & (away <= _SIDEWAYS) & (away * reach <= _CROWN_APART * near)
+        crown[crown] = self._beside(found.points[crown])
+        return near / (widest * self.state["isolated"]), np.where(crown, 1, floating)
+
+    def _beside(self, points: np.ndarray) -> np.ndarray:
+        """Whether the surface reaches each point when it reaches farther sideways."""
+        if points.shape[1] < 3:
+            return np.zeros(len(points), bool)
+        weights = np.array([1 / _SIDEWAYS, 1 / _SIDEWAYS, 1])
+        return self._balls.nearest(points, weights=weights).radii_away <= 1
 
     def _may_be_spared(self, found: Searched) -> np.ndarray:
         if self.k < _FEWEST_FLAT:
