@@ -78,7 +78,9 @@ def consult(cover: Any, positions: np.ndarray, cells: np.ndarray, k: int) -> tup
     nearest, count = np.empty((len(cells), k)), cover.witnesses.shape[1]
     scratch = (aligned((WIDTH, count)), aligned((count, WIDTH)), aligned((k + 1, WIDTH)))
     found = _consult(cover, positions, cells, plain, close, nearest, *scratch)
-    return plain, close[:found], nearest[:found]
+    distances = np.sqrt(nearest[:found], out=nearest[:found])
+    distances *= 1 / cover.gain
+    return plain, close[:found], distances
 
 
 @kernel
@@ -93,7 +95,7 @@ def _consult(
     turned: np.ndarray,
     best: np.ndarray,
 ) -> int:
-    (_, k), count, unit, done, waiting = nearest.shape, len(turned), 1 / cover.gain[()], 0, 0
+    (_, k), count, done, waiting = nearest.shape, len(turned), 0, 0
     for i, cell in enumerate(cells):
         first, radius, within = cell * positions.shape[1], cover.radius[cell], 0
         for at in range(0, count, WIDTH):
@@ -105,9 +107,9 @@ def _consult(
         plain[i], close[np.uint64(done + waiting)] = within > k, i
         waiting += (within > 0) & (within <= k)  # `near` is no less than the nearest distance.
         if waiting == WIDTH:
-            _take_nearest(measured, turned, best, unit, nearest[done : done + waiting])
+            _take_nearest(measured, turned, best, nearest[done : done + waiting])
             done, waiting = done + waiting, 0
-    _take_nearest(measured, turned, best, unit, nearest[done : done + waiting])
+    _take_nearest(measured, turned, best, nearest[done : done + waiting])
     return done + waiting
 
 
@@ -146,8 +148,7 @@ def _take_nearest(
     measured: np.ndarray,  # (WIDTH, w) squared
     turned: np.ndarray,  # (w, WIDTH) scratch
     best: np.ndarray,  # (k + 1, WIDTH) scratch
-    unit: float,
-    out: np.ndarray,  # (n, k) the least distances of the first n rows, in this unit
+    out: np.ndarray,  # (n, k) the least squared distances of the first n rows
 ) -> None:
     for i in range(len(out)):
         for w in range(len(turned)):
@@ -157,4 +158,4 @@ def _take_nearest(
     for i in range(len(out)):
         itself = np.uint64(best[0, i] == 0)  # A first zero can be the row itself.
         for rank in range(out.shape[1]):
-            out[i, rank] = np.sqrt(np.float64(best[np.uint64(rank) + itself, i])) * unit
+            out[i, rank] = best[np.uint64(rank) + itself, i]

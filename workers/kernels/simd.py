@@ -82,10 +82,19 @@ class Lanes:
         return self.splat(self.builder.load(self.address(*where)))
 
     def larger(self, a: Any, b: Any) -> Any:
-        return self.builder.select(self.builder.fcmp_ordered(">", a, b), a, b)
+        return self._pairwise("maxnum", a, b)
 
     def smaller(self, a: Any, b: Any) -> Any:
-        return self.builder.select(self.builder.fcmp_ordered("<", a, b), a, b)
+        return self._pairwise("minnum", a, b)
+
+    def _pairwise(self, name: str, a: Any, b: Any) -> Any:
+        """Of values that are no NaN. A comparison and a choice would be far slower with AVX2."""
+        suffix = f"v{self.vector.count}{self.vector.element.intrinsic_name}"
+        shape = ir.FunctionType(self.vector, [self.vector] * 2)
+        function = cgutils.get_or_insert_function(
+            self.builder.module, shape, f"llvm.{name}.{suffix}"
+        )
+        return self.builder.call(function, [a, b], fastmath=["nnan", "nsz"])
 
     def sum_of_squares(self, count: Any, term: Callable[[Any], Any]) -> Any:
         builder, fused = self.builder, ["contract"]
