@@ -66,10 +66,9 @@ def blocks(
     """`rest` and the next `size` bytes, which together start at a row, in blocks of whole rows."""
     while size > 0 and (fresh := read(int(min(step, size)))):
         size -= len(fresh)
-        data = rest + fresh
-        if end := _row_end_from_tail(data, dialect):
-            yield data[:end]
-        rest = data[end:]
+        block, rest = _whole_rows(rest, fresh, dialect)
+        if block:
+            yield block
         if len(rest) > MAX_ROW_BYTES:
             raise BadRow(0, f"{TOO_LONG}. {QUOTE_ADVICE}")
     if rest and (end := last_row_end(rest + b"\n", dialect)[0]) <= len(rest):
@@ -78,11 +77,18 @@ def blocks(
         yield rest + b"\n"
 
 
-def _row_end_from_tail(data: bytes, dialect: Dialect) -> int:
-    """As `last_row_end`. In a file full of quotes, the last few lines nearly always settle it."""
-    start = data.rfind(b"\n", 0, -_TAIL_BYTES) + 1
-    end, certain = last_row_end(data[start:], dialect)
-    return start + end if certain else last_row_end(data, dialect)[0]
+def _whole_rows(rest: bytes, fresh: bytes, dialect: Dialect) -> tuple[bytes, bytes]:
+    """The two together, cut after the last whole row.
+
+    The last few lines nearly always settle where that is, and then each byte is copied only once.
+    """
+    start, quote = fresh.rfind(b"\n", 0, -_TAIL_BYTES) + 1, dialect.quote.encode()
+    end, certain = last_row_end(fresh[start:], dialect)
+    if start and (certain or not quote or (quote not in rest and quote not in fresh)):
+        return b"".join([rest, memoryview(fresh)[: start + end]]), fresh[start + end :]
+    data = rest + fresh
+    end = last_row_end(data, dialect)[0]
+    return data[:end], data[end:]
 
 
 def row_start(file: IO[bytes], offset: int, first_row: int, dialect: Dialect) -> int:
@@ -124,6 +130,8 @@ def line_breaks(data: bytes, dialect: Dialect) -> tuple[np.ndarray, np.ndarray]:
         breaks |= (text == ord("\r")) & ~np.append(breaks[1:], False)
     offsets = np.flatnonzero(breaks)
     opened, closed, _ = quoted_cells(data, dialect)
+    if not len(opened):
+        return offsets + 1, np.zeros(len(offsets), bool)
     return offsets + 1, np.searchsorted(opened, offsets) > np.searchsorted(closed, offsets)
 
 
