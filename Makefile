@@ -1,5 +1,9 @@
 PYTHON ?= python3
 BIN = .venv/bin
+# The tests write and delete many small files, which is twice as quick in memory, if 4 GB are free.
+IN_MEMORY = $(shell df -Pk /dev/shm 2>/dev/null | awk '$$4 + 0 > 4e6 { print "TMPDIR=/dev/shm" }')
+# They also start many processes, and each would otherwise compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-services lint bench
 
@@ -12,7 +16,7 @@ demo: .venv/ready
 	$(BIN)/outsift demo
 
 test: .venv/ready
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(IN_MEMORY) $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # Slurm, an S3 server and a browser. The script installs what is missing.
 test-services: .venv/ready
