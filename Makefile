@@ -5,7 +5,7 @@ IN_MEMORY = $(shell df -Pk /dev/shm 2>/dev/null | awk '$$4 + 0 > 4e6 { print "TM
 # They also start many processes, and each would otherwise compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-services lint bench
+.PHONY: demo test test-slow test-services lint bench
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -17,6 +17,9 @@ demo: .venv/ready
 
 test: .venv/ready
 	$(IN_MEMORY) $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-slow: .venv/ready
+	$(IN_MEMORY) $(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 # Slurm, an S3 server and a browser. The script installs what is missing.
 test-services: .venv/ready

@@ -42,6 +42,7 @@ def assert_finishes(job, store):
     np.testing.assert_array_equal(arrays(outsift.open(store)), job[1])
 
 
+@pytest.mark.slow
 def test_sigkill_in_each_stage(job, tmp_path):
     store, done = tmp_path / "run.zarr", {}
     for stage in STAGES.split():
@@ -85,6 +86,7 @@ def test_a_lost_fragment_is_written_again(job, tmp_path):
     assert_finishes(job, store)
 
 
+@pytest.mark.slow
 def test_a_store_in_use_is_refused_until_its_process_dies(job, tmp_path):
     store = tmp_path / "run.zarr"
     with start_and_reach(job[0], store, "scan") as process:
@@ -104,6 +106,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", tmp_path], check=True)
 
 
+@pytest.mark.slow
 def test_a_full_disk(job, small_disk):
     store, filler = small_disk / "run.zarr", small_disk / "filler"
     with start_and_reach(job[0], store, "index") as process:

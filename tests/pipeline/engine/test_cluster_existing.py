@@ -195,6 +195,7 @@ def test_a_workers_notice_reaches_the_client_once(executor, capsys):
     assert re.fullmatch(r"\S+T\S+ Compiling\n", capsys.readouterr().err)
 
 
+@pytest.mark.slow
 def test_workers_come_and_go(table, tmp_path):
     store = tmp_path / "run.zarr"
     with Cluster(tmp_path, bare=True) as cluster:

@@ -29,6 +29,7 @@ def table(tmp_path_factory):
     return clusters.Table(tmp_path_factory.mktemp("input"))
 
 
+@pytest.mark.slow
 def test_a_run_stays_on_loopback_and_outlives_its_workers(table, tmp_path):
     store = tmp_path / "run.zarr"
     with ExitStack() as stack:
@@ -48,6 +49,7 @@ def test_a_run_stays_on_loopback_and_outlives_its_workers(table, tmp_path):
     assert not os.listdir(tmp_path / "tmp")
 
 
+@pytest.mark.slow
 def test_a_stopped_or_killed_client_leaves_nothing_and_resumes(table, tmp_path):
     store = tmp_path / "run.zarr"
     for stage, stop, code in ((1, signal.SIGTERM, 1), (5, signal.SIGKILL, -9)):
@@ -65,6 +67,7 @@ def test_a_stopped_or_killed_client_leaves_nothing_and_resumes(table, tmp_path):
     table.assert_result(store)
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_and_keeps_its_environment(table, tmp_path):
     (tmp_path / "script.py").write_text(
         "import os, sys, psutil, outsift.api\n"
@@ -120,6 +123,7 @@ def test_workers_that_cannot_start_are_explained():
         pass
 
 
+@pytest.mark.slow
 def test_a_stage_reaches_sixteen_workers_at_once(tmp_path):
     def meet(folder):
         (folder / str(os.getpid())).touch()

@@ -127,6 +127,7 @@ def test_scores_do_not_depend_on_how_many_rows_are_asked_for():
     assert np.array_equal(scores(table, top=300), scores(table))
 
 
+@pytest.mark.slow
 def test_ranks_adbench_better_than_an_isolation_forest(shared):
     """The forest has 0.806 and 0.446."""
     results = []
