@@ -170,6 +170,28 @@ def at_most(_: Any, values: Any, start: Any, limit: Any) -> Any:
 
 
 @intrinsic
+def rank_among(_: Any, values: Any, start: Any, count: Any, at: Any, ranks: Any) -> Any:
+    """How many of the `count` values from `start` do not exceed `values[start + at + i]`.
+
+    That goes to the int64 `ranks[at + i]`, for each i below PACKET.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        v = Lanes(context, builder, signature, args, PACKET)
+        (values, start, count, at, ranks), whole = v.args, v.of(ir.IntType(64))
+        own = v.load(values, None, builder.add(start, at))
+        total = cgutils.alloca_once_value(builder, whole.vector(None))
+        with cgutils.for_range(builder, count) as loop:
+            other = v.repeat(values, None, builder.add(start, loop.index))
+            passed = builder.zext(builder.fcmp_ordered("<=", other, own), whole.vector)
+            builder.store(builder.add(builder.load(total), passed), total)
+        whole.store(builder.load(total), ranks, None, at)
+
+    word = types.int64
+    return types.void(values, word, word, word, ranks), emit
+
+
+@intrinsic
 def take_least(_: Any, values: Any, out: Any, rank: Any) -> Any:
     """Move the least of each column of the (n, WIDTH) `values` to `out[rank]`, leaving inf."""
 

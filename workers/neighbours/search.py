@@ -27,6 +27,7 @@ from outsift.workers.kernels.simd import (
     lowest_lane,
     margin,
     measure,
+    rank_among,
     reaching,
 )
 from outsift.workers.neighbours import products
@@ -145,7 +146,7 @@ def _search(
     # The last pool is scratch space.
     crowded, room = 2 * k, 2 * k + 2 * WIDTH
     pooled, cuts = np.zeros(PACKET, np.int64), np.zeros(PACKET, np.int64)
-    tally = np.zeros(room, np.int32)
+    ranks, tally = np.zeros(room, np.int64), np.zeros(room, np.int32)
     pool, places = np.zeros((PACKET + 1) * room), np.zeros((PACKET + 1) * room, np.int32)
     for first in range(0, len(order), PACKET):
         lanes = min(PACKET, len(order) - first)
@@ -197,14 +198,16 @@ def _search(
                         pool[np.uint64(end)], places[np.uint64(end)] = distance, position
                         end += (distance <= bound) & (rows[np.uint64(position)] != own)
                     if end - base >= crowded:
-                        end = base + _keep_best(pool, places, base, end - base, rows, k, tally)
+                        end = base + _keep_best(
+                            pool, places, base, end - base, rows, k, ranks, tally
+                        )
                         limits[lane] = min(limits[lane], pool[end - 1] * slack + TINY)
                         cuts[lane] += 1
                         blurred |= (cuts[lane] > _MANY_CUTS) << lane
                 pooled[lane] = end - base
         for lane in range(lanes):
             q, base = order[first + lane], lane * room
-            for n in range(_keep_best(pool, places, base, pooled[lane], rows, k, tally)):
+            for n in range(_keep_best(pool, places, base, pooled[lane], rows, k, ranks, tally)):
                 squared[q, n], positions[q, n] = pool[base + n], places[base + n]
     return read
 
@@ -245,6 +248,7 @@ def _keep_best(
     count: int,
     rows: np.ndarray,
     k: int,
+    ranks: np.ndarray,  # scratch, like `tally`
     tally: np.ndarray,
 ) -> int:
     """Leave the best k of a pool's `count` rows at its front, in order; return how many that is.
@@ -252,16 +256,16 @@ def _keep_best(
     Counting how many distances each one is not below takes no branch that could be mispredicted.
     """
     scratch, ties = len(pool) - len(tally), 0
+    for at in range(0, count, PACKET):
+        rank_among(pool, base, count, at, ranks)
     for n in range(count):
-        tally[n] = 0
+        tally[np.uint64(n)] = 0
     for n in range(count - 1, -1, -1):
-        distance, last = pool[np.uint64(base + n)], -1
-        for at in range(0, count, WIDTH):
-            last += count_lanes(at_most(pool, base + at, distance) & first_lanes(count - at))
-        earlier = tally[np.uint64(last)]
-        tally[np.uint64(last)], ties = earlier + 1, ties + earlier
-        slot = np.uint64(scratch + last - earlier)
-        pool[slot], places[slot] = distance, places[np.uint64(base + n)]
+        last, source = np.uint64(ranks[np.uint64(n)] - 1), np.uint64(base + n)
+        earlier = tally[last]
+        tally[last], ties = earlier + 1, ties + earlier
+        slot = np.uint64(scratch + np.int64(last) - earlier)
+        pool[slot], places[slot] = pool[source], places[source]
     for n in range(scratch + 1, scratch + (count if ties else 0)):
         while n > scratch and pool[n - 1] == pool[n] and rows[places[n - 1]] > rows[places[n]]:
             places[n - 1], places[n] = places[n], places[n - 1]
