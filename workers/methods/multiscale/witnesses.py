@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outsift.workers.kernels.jit import inline, kernel
-from outsift.workers.methods.distances import squared_distances
+from outsift.workers.methods.distances import plain, squared_distances
+from outsift.workers.methods.multiscale.measuring import measure
 from outsift.workers.neighbours.search import search
 from outsift.workers.neighbours.tree import build
 
@@ -20,7 +20,7 @@ _ROUNDS = 4  # of choosing witnesses, each of which could hold all the rows once
 _MOST_PER_ROUND = 64
 _COMPACT = 0.75  # the share of a set's rows that are also among those nearest to its centre
 _MIDDLES, _HALVED = 8, 2000  # of the table, and the rows from which they are found
-_RUN = 128  # rows that are measured together
+_CACHED = 2**16  # distances that stay in the processor's cache
 _HUGE = 1e300
 _FARTHEST = 1e12  # positions are clipped here while sets are chosen, so that they fit float32
 
@@ -35,10 +35,8 @@ class Witnesses(NamedTuple):
         """For each of the (n, d) points: the largest spacing that a witness lends it, and its
         *remoteness*, the least square of its distance from a witness over that one's reach.
         """
-        tightness, remoteness = np.full((2, len(points)), np.inf)
         factors = 1 / np.array([self.spacings, self.holds**2, self.reaches**2])
-        centres, columns = np.array(self.centres, order="C"), np.array(points.T, order="C")
-        _measure(columns, centres, factors, tightness, remoteness)
+        tightness, remoteness = measure(points, self.centres, factors)
         return 1 / tightness, np.minimum(remoteness, _HUGE)
 
     def lent(self, distances: np.ndarray) -> np.ndarray:
@@ -59,8 +57,10 @@ def summarise(points: np.ndarray, near: np.ndarray, size: int) -> tuple[np.ndarr
     """
     sets, middle = _compact_sets(points, size), (size - 1) // 2
     centres = _medians(points, sets)
-    radii = np.partition(squared_distances(points.T, centres), middle)[:, middle] ** 0.5
-    return centres, radii, np.sort(near[sets])[:, middle]
+    columns, radii, step = plain(points.T), np.empty(len(centres)), _CACHED // len(points) + 1
+    for some in (slice(start, start + step) for start in range(0, len(centres), step)):
+        radii[some] = np.partition(squared_distances(columns, centres[some]), middle)[:, middle]
+    return centres, np.sqrt(radii), np.sort(near[sets])[:, middle]
 
 
 def find_middles(points: np.ndarray) -> np.ndarray:
@@ -107,43 +107,3 @@ def _compact_sets(points: np.ndarray, size: int) -> np.ndarray:
         held += np.bincount(sets[-1].ravel(), minlength=count)
         held[starts] += 1
     return np.concatenate(sets)
-
-
-@kernel
-def _measure(
-    columns: np.ndarray,  # (d, n)
-    centres: np.ndarray,  # (w, d)
-    factors: np.ndarray,  # (3, w) 1 / spacing, 1 / hold², 1 / reach²
-    tightness: np.ndarray,  # (n,) lowered to the least 1 / lent spacing
-    remoteness: np.ndarray,  # (n,) lowered to the least (distance / reach)²
-) -> None:
-    # Columns of zeros make the width a multiple of four.
-    width = len(columns)
-    run, squares = np.zeros(((width + 3) // 4 * 4, _RUN)), np.zeros(_RUN)
-    padded = np.zeros((len(centres), len(run)))
-    for w in range(len(centres)):
-        for j in range(width):
-            padded[w, j] = centres[w, j]
-    for start in range(0, len(tightness), _RUN):
-        tight, remote = tightness[start : start + _RUN], remoteness[start : start + _RUN]
-        for j in range(width):
-            for i in range(len(tight)):
-                run[j, i] = columns[j, start + i]
-        for w in range(len(centres)):
-            for j in range(0, width, 4):
-                _add_squares(run, j, padded[w], squares)
-            inverse, hold, reach = factors[0, w], factors[1, w], factors[2, w]
-            for i in range(len(tight)):
-                beyond = max(squares[i] * hold, 1.0)
-                tight[i] = min(tight[i], inverse * (beyond * beyond))
-                remote[i] = min(remote[i], squares[i] * reach)
-                squares[i] = 0.0
-
-
-@inline
-def _add_squares(run: np.ndarray, j: int, centre: np.ndarray, squares: np.ndarray) -> None:
-    """Of four columns at once, which saves most of the loads and stores of the sums."""
-    a, b, c, d = run[j], run[j + 1], run[j + 2], run[j + 3]
-    p, q, r, s = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
-    for i in range(len(squares)):
-        squares[i] += ((a[i] - p) ** 2 + (b[i] - q) ** 2) + ((c[i] - r) ** 2 + (d[i] - s) ** 2)
