@@ -82,19 +82,22 @@ class Lanes:
         return self.splat(self.builder.load(self.address(*where)))
 
     def larger(self, a: Any, b: Any) -> Any:
-        return self._pairwise("maxnum", a, b)
+        return self.compare("maxnum", self.vector, a, b)
 
     def smaller(self, a: Any, b: Any) -> Any:
-        return self._pairwise("minnum", a, b)
+        return self.compare("minnum", self.vector, a, b)
 
-    def _pairwise(self, name: str, a: Any, b: Any) -> Any:
-        """Of values that are no NaN. A comparison and a choice would be far slower with AVX2."""
+    def compare(self, name: str, result: Any, *vectors: Any) -> Any:
+        """Call one of LLVM's minima or maxima, on vectors without NaN.
+
+        With AVX2 that is far quicker than a comparison and a choice.
+        """
         suffix = f"v{self.vector.count}{self.vector.element.intrinsic_name}"
-        shape = ir.FunctionType(self.vector, [self.vector] * 2)
+        shape = ir.FunctionType(result, [self.vector] * len(vectors))
         function = cgutils.get_or_insert_function(
             self.builder.module, shape, f"llvm.{name}.{suffix}"
         )
-        return self.builder.call(function, [a, b], fastmath=["nnan", "nsz"])
+        return self.builder.call(function, vectors, fastmath=["nnan", "nsz"])
 
     def sum_of_squares(self, count: Any, term: Callable[[Any], Any]) -> Any:
         builder, fused = self.builder, ["contract"]
@@ -237,15 +240,7 @@ def extremes(_: Any, values: Any, start: Any, count: Any) -> Any:
         lanes = v.vector([float(lane) for lane in range(WIDTH)])
         used = builder.fcmp_ordered("<", lanes, v.splat(builder.sitofp(count, v.vector.element)))
         kept = builder.select(used, v.load(values, None, start), v.repeat(values, None, start))
-        suffix = f"v{WIDTH}{v.vector.element.intrinsic_name}"
-        shape = ir.FunctionType(v.vector.element, [v.vector])
-        ends = [
-            cgutils.get_or_insert_function(
-                builder.module, shape, f"llvm.vector.reduce.{f}.{suffix}"
-            )
-            for f in ("fmin", "fmax")
-        ]
-        found = [builder.call(end, [kept], fastmath=["nnan", "nsz"]) for end in ends]
+        found = [v.compare(f"vector.reduce.{f}", v.vector.element, kept) for f in ("fmin", "fmax")]
         return context.make_tuple(builder, signature.return_type, found)
 
     return types.UniTuple(values.dtype, 2)(values, types.int64, types.int64), emit
