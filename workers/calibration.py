@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from outsift.workers import methods
+from outsift.workers.kernels.sort import gather
 from outsift.workers.lazy import lazy
 from outsift.workers.methods.base import Method, Sample
 from outsift.workers.neighbours.search import search
@@ -26,7 +27,7 @@ _COMPARISONS, _FEWEST_ORDINARY = 5 * 10**8, 100
 def fit_encoder(numbers: np.ndarray, order: np.ndarray, columns: Columns, scale: str) -> Encoder:
     """From the sample's (m, d) numbers, and their order `by_value`."""
     some = spaced(min(_FITTED_ROWS, _FITTED_VALUES // numbers.shape[1]), len(numbers))
-    return Encoder.fit(numbers[order[some]], columns, scale)
+    return Encoder.fit(gather([numbers.T], order[some]).T, columns, scale)
 
 
 @dataclass
@@ -79,6 +80,13 @@ class Sampled:
         found = search(self.cells, self.encoder.weights, points, rows, k)
         return look_up(self.cells, rows, points, *found, with_points=False)
 
+    def search_all(self, k: int) -> Found:
+        """The same for every row, in row order. It is quickest to search them in cell order."""
+        cells, homes = self.cells, np.arange(len(self.rows))
+        points, back = cells.points(homes), np.argsort(cells.rows)
+        found = search(cells, self.encoder.weights, points, cells.rows, k, None, homes)
+        return look_up(cells, cells.rows, points, *found, with_points=False).take(back)
+
     def for_tiles(self, chunk_rows: int) -> np.ndarray:
         """Enough of the points to draw tiles of this size."""
         return self.points[spaced(sampled_for_tiles(self.total, chunk_rows), len(self.points))]
@@ -128,4 +136,4 @@ def ordinary_numbers(
     limit = threshold if threshold > -np.inf else sample.fence(raw)
     places = sampled.probes()[raw <= max(limit, np.median(raw))]
     affordable = max(_COMPARISONS // (wanted or 1), _FEWEST_ORDINARY)
-    return sampled.numbers[places[spaced(affordable, len(places))]]
+    return gather([sampled.numbers.T], places[spaced(affordable, len(places))]).T

@@ -102,7 +102,7 @@ class Whole:
 
     @lazy
     def _found(self) -> Found:
-        return self._table.search(np.arange(len(self._table.rows)), self._options.neighbours)
+        return self._table.search_all(self._options.neighbours)
 
     @lazy
     def _searched(self) -> Searched:
@@ -121,6 +121,8 @@ class Whole:
         )
         self.method, self._sample = calibration.learn(sampled, probes, sampled.shrink(), options)
         self._sampled, self.divisor = sampled, planning.divisor(self.method)
+        if sampled is self._table:  # The probes need not be measured a second time.
+            self._sample.probes.far = self.method.measures(self._searched)[1].take(places, axis=0)
         if self.method.needs_moments:
             self.method.learn_moments(*moments.moments(moments.sums(self._weights[0])))
             self.divisor = planning.divisor(self.method)

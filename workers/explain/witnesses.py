@@ -17,7 +17,8 @@ class Witnesses:
 
     def __init__(self, encoder: Encoder, ordinary: np.ndarray) -> None:
         self._used, self._warps, width = encoder.used, encoder.warps, len(encoder.used)
-        ends = np.array([np.fmin.reduce(ordinary), np.fmax.reduce(ordinary)], float)[:, self._used]
+        columns = np.ascontiguousarray(ordinary.T)[self._used]
+        ends = np.array([np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)], float)
         self._range = np.where(np.isnan(ends), self._warps.undo(np.zeros(width)), ends)
         count = min(_PER_COLUMN * width, max(_MOST_VALUES // width, _FEWEST), len(ordinary))
         self._panels = min(blame.PANELS, count)

@@ -28,6 +28,11 @@ def gather(bands: list[np.ndarray], places: np.ndarray) -> np.ndarray:
     return out
 
 
+def chosen(rows: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """`rows[mask]` of (n, d) floats, in Fortran order, in which NumPy is quicker on short rows."""
+    return gather([rows.T], np.flatnonzero(mask)).T
+
+
 def _words(array: np.ndarray) -> np.ndarray:
     """A 2-D view in a type of the same size or less, so that few variants need compiling."""
     return array.reshape(len(array), -1).view(np.uint8 if array.itemsize < 4 else np.uint32)

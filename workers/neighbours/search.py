@@ -30,6 +30,7 @@ from outsift.workers.kernels.simd import (
     rank_among,
     reaching,
 )
+from outsift.workers.kernels.sort import group
 from outsift.workers.neighbours import products
 from outsift.workers.neighbours.distance import squared_to_box, squared_to_row
 from outsift.workers.neighbours.tree import COLUMN, LEFT, LOOSE, START, STOP, Cells, build
@@ -66,7 +67,8 @@ def search(
         queries = np.require(queries, cells.columns.dtype, ["C", "W"])
         bounds = np.full(len(queries), np.inf) if bounds is None else np.array(bounds)
         homes = locate(cells, queries) if homes is None else homes.astype(np.int64)
-        order = np.argsort(homes, kind="stable")  # It is quickest on queries that are in order.
+        packets = homes // PACKET
+        _, (order,) = group(packets, len(cells.rows) // PACKET + 1, [np.arange(len(queries))])
         slack = 1 + 4 * margin(cells.columns)
         own_rows, quick = own_rows.astype(np.int64), weights.astype(queries.dtype)
         walk = partial(_search, cells, weights, quick, slack, queries, own_rows, bounds, homes)
@@ -241,6 +243,25 @@ def _first_bound(
 
 
 @inline
+def _thin(pool: np.ndarray, places: np.ndarray, base: int, count: int, k: int) -> int:
+    """Drop most rows that are not among the best k, since ranking takes the square of the count."""
+    # Distances are ordered as their bits are, and integers are compared in vectors.
+    bits, least, most, kept = pool[base : base + count].view(np.int64), 2**63 - 1, 0, 0
+    for n in range(count):
+        least, most = min(least, bits[n]), max(most, bits[n])
+    for _ in range(8):
+        middle, inside = least + (most - least) // 2, 0
+        for n in range(count):
+            inside += bits[n] <= middle
+        least, most = (least, middle) if inside >= k else (middle, most)
+    for n in range(count):
+        to, source, near = np.uint64(base + kept), np.uint64(base + n), bits[n] <= most
+        pool[to], places[to] = pool[source], places[source]
+        kept += near
+    return kept
+
+
+@inline
 def _keep_best(
     pool: np.ndarray,
     places: np.ndarray,
@@ -256,6 +277,8 @@ def _keep_best(
     Counting how many distances each one is not below takes no branch that could be mispredicted.
     """
     scratch, ties = len(pool) - len(tally), 0
+    if count > k + WIDTH // 2:
+        count = _thin(pool, places, base, count, k)
     for at in range(0, count, PACKET):
         rank_among(pool, base, count, at, ranks)
     for n in range(count):

@@ -114,7 +114,10 @@ class Encoder:
         return self._faults.kinds(numbers)
 
     def positions(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.centre) * self.weights
+        """In Fortran order: NumPy is slow along short rows."""
+        positions = np.subtract(points, self.centre, order="F")
+        positions *= self.weights
+        return positions
 
     def decode(self, positions: np.ndarray) -> np.ndarray:
         """(n, width) ordinary positions as values of the `used` columns, in the user's units."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from outsift.workers.kernels.jit import inline, kernel
+from outsift.workers.kernels.sort import chosen
 from outsift.workers.prepare.mixing import Mixing, fit_mixing, time_weights
 
 _DONORS = 512
@@ -41,14 +42,15 @@ def fit_with_gaps(rows: np.ndarray, free: np.ndarray) -> tuple[Donors, Mixing]:
         # The rows that are farthest out lend nothing, or their errors would spread.
         lengths = np.square(mixing.apply(filled)).sum(axis=1)
         kept = lengths <= np.sort(lengths)[int(_LENDING * (len(rows) - 1))]
-        chosen = np.flatnonzero(kept)
-        chosen = chosen[:: -(-len(chosen) // _DONORS)]
+        places = np.flatnonzero(kept)
+        places = places[:: -(-len(places) // _DONORS)]
         whitening = mixing.matrix() if len(free) <= _MOST_REGRESSED else np.zeros((0, 0))
-        limits = np.array([filled[kept].min(axis=0), filled[kept].max(axis=0)])
-        donors = Donors(filled[chosen].T.copy(), whitening.T @ whitening, limits)
+        lending = chosen(filled, kept)
+        limits = np.array([lending.min(axis=0), lending.max(axis=0)])
+        donors = Donors(filled[places].T.copy(), whitening.T @ whitening, limits)
         if remaining:
             own, some = np.full(len(rows), -1), np.ascontiguousarray(rows[incomplete])
-            own[chosen] = np.arange(len(chosen))
+            own[places] = np.arange(len(places))
             donors.fill(some, own[incomplete])
             filled[incomplete] = some
     # Each column keeps its own unit, so that a sparse one does not drown the others.

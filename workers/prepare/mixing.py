@@ -10,6 +10,7 @@ import numpy as np
 from outsift.workers.kernels.jit import kernel
 from outsift.workers.kernels.matrices import add_products
 from outsift.workers.kernels.simd import WIDTH, aligned
+from outsift.workers.kernels.sort import chosen
 
 _PAIRS = 10_000
 # The share of the pairs that count. With two clusters, half of all pairs or more lie within one.
@@ -48,7 +49,8 @@ class Mixing(NamedTuple):
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         """For fitting only: the last bits depend on the batch."""
-        return rows * self.diagonal + rows @ self.right.T @ self.left.T
+        columns = rows.T  # NumPy is slow along short rows.
+        return (columns * self.diagonal[:, None] + self.left @ (self.right @ columns)).T
 
 
 def fit_mixing(rows: np.ndarray, free: np.ndarray) -> tuple[Mixing, np.ndarray]:
@@ -58,18 +60,18 @@ def fit_mixing(rows: np.ndarray, free: np.ndarray) -> tuple[Mixing, np.ndarray]:
     no part in those. Nor has the gap between two clusters, which would pass for a correlation.
     """
     pairs = np.random.default_rng(0).integers(len(rows), size=(2, min(8 * len(rows), _PAIRS)))
-    steps = (rows[pairs[0]] - rows[pairs[1]]) * free
+    steps = (rows.T.take(pairs[0], axis=1) - rows.T.take(pairs[1], axis=1)).T * free
     lengths = _lengths(steps)
-    steps, lengths = steps[lengths > 0], lengths[lengths > 0]
+    steps, lengths = chosen(steps, lengths > 0), lengths[lengths > 0]
     if not len(steps):
         nothing = np.zeros((len(free), 0))
         return Mixing(np.ones(len(free)), nothing, nothing.T), np.ones(len(free))
-    rough, spread = _whitening(steps[_shorter(lengths, _SHORTER)], free, len(rows))
+    rough, spread = _whitening(_shorter(steps, lengths, _SHORTER), free, len(rows))
     usual = _refit(rough.scaled(spread), steps, free, len(rows))
     if len(free) <= min(2 * _MOST_DIRECTIONS, len(rows) / _ROWS_PER_COLUMN):
         # Before whitening, a pair across a narrow gap can be shorter than one along a cluster. So
         # another fit starts from the very shortest, and wins if it halves the clusters' volume.
-        rough = _whitening(steps[_shorter(lengths, _SHORTEST)], free, len(rows))[0]
+        rough = _whitening(_shorter(steps, lengths, _SHORTEST), free, len(rows))[0]
         other = _refit(rough, steps, free, len(rows))
         if _volume(other[0], steps, free) < _volume(usual[0], steps, free) - np.log(2):
             return other
@@ -80,7 +82,7 @@ def _refit(
     rough: Mixing, steps: np.ndarray, free: np.ndarray, count: int
 ) -> tuple[Mixing, np.ndarray]:
     """From the steps that are shorter under a rough fit."""
-    return _whitening(steps[_shorter(_lengths(rough.apply(steps)), _SHORTER)], free, count)
+    return _whitening(_shorter(steps, _lengths(rough.apply(steps)), _SHORTER), free, count)
 
 
 def _volume(mixing: Mixing, steps: np.ndarray, free: np.ndarray) -> float:
@@ -94,9 +96,9 @@ def _lengths(steps: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", steps, steps)
 
 
-def _shorter(lengths: np.ndarray, share: float) -> np.ndarray:
+def _shorter(steps: np.ndarray, lengths: np.ndarray, share: float) -> np.ndarray:
     last = int(share * len(lengths))
-    return lengths <= np.partition(lengths, last)[last]
+    return chosen(steps, lengths <= np.partition(lengths, last)[last])
 
 
 def _whitening(steps: np.ndarray, free: np.ndarray, count: int) -> tuple[Mixing, np.ndarray]:
@@ -112,8 +114,8 @@ def _whitening(steps: np.ndarray, free: np.ndarray, count: int) -> tuple[Mixing,
     # All directions get the median stretch, and those that differ most from it are corrected.
     usual = np.sort(stretches)[len(stretches) // 2]
     if width > 2 * _MOST_DIRECTIONS:
-        chosen = np.argsort(-np.abs(np.log(stretches / usual)))[:_MOST_DIRECTIONS]
-        stretches, directions = stretches[chosen], directions[:, chosen]
+        most = np.argsort(-np.abs(np.log(stretches / usual)))[:_MOST_DIRECTIONS]
+        stretches, directions = stretches[most], directions[:, most]
     axes = np.zeros((len(free), len(stretches)))
     axes[free] = directions
     diagonal = np.where(free, usual, 1) / spread

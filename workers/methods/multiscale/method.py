@@ -14,6 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
+from outsift.workers.kernels.sort import chosen
 from outsift.workers.methods.base import UNRESOLVED, Method, Sample, Searched, Shelter
 from outsift.workers.methods.distances import closest, squared_distances, weighted_sums
 from outsift.workers.methods.multiscale.witnesses import (
@@ -57,8 +58,8 @@ class Multiscale(Method):
         fixed = self._fixed_cut_off(sample, near)
         kept = near <= fixed if fixed else ~fence.scattered(near, probes.points, sample.slope)
         if not fixed:
-            kept[kept] = ~fence.displaced(probes.points[kept])
-        near, points = near[kept], probes.points[kept]
+            kept[kept] = ~fence.displaced(chosen(probes.points, kept))
+        near, points = near[kept], chosen(probes.points, kept)
         # Errors leave the surface that the data fill, so the table's width counts as well.
         high, excess = _tail(near, (2 / points.shape[1] + sample.slope) / 3)
         middles = find_middles(points)
@@ -230,8 +231,9 @@ def _witnesses(
 
 def _quantile(values: np.ndarray, level: float, default: float = 1.0) -> float:
     """Of the positive values, since copies say nothing about the spacing."""
-    positive = np.sort(values[values > _TINY])
-    return float(positive[int(level * (len(positive) - 1))]) if len(positive) else default
+    copies = np.count_nonzero(values <= _TINY)
+    place = copies + int(level * (len(values) - copies - 1))
+    return float(np.partition(values, place)[place]) if copies < len(values) else default
 
 
 METHOD = Multiscale

@@ -11,16 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outsift.workers.methods.distances import plain, squared_distances
+from outsift.workers.methods.distances import squared_distances
 from outsift.workers.methods.multiscale.measuring import measure
-from outsift.workers.neighbours.search import search
+from outsift.workers.neighbours.search import nearest, search
 from outsift.workers.neighbours.tree import build
 
 _ROUNDS = 4  # of choosing witnesses, each of which could hold all the rows once
 _MOST_PER_ROUND = 64
 _COMPACT = 0.75  # the share of a set's rows that are also among those nearest to its centre
 _MIDDLES, _HALVED = 8, 2000  # of the table, and the rows from which they are found
-_CACHED = 2**16  # distances that stay in the processor's cache
 _HUGE = 1e300
 _FARTHEST = 1e12  # positions are clipped here while sets are chosen, so that they fit float32
 
@@ -57,10 +56,8 @@ def summarise(points: np.ndarray, near: np.ndarray, size: int) -> tuple[np.ndarr
     """
     sets, middle = _compact_sets(points, size), (size - 1) // 2
     centres = _medians(points, sets)
-    columns, radii, step = plain(points.T), np.empty(len(centres)), _CACHED // len(points) + 1
-    for some in (slice(start, start + step) for start in range(0, len(centres), step)):
-        radii[some] = np.partition(squared_distances(columns, centres[some]), middle)[:, middle]
-    return centres, np.sqrt(radii), np.sort(near[sets])[:, middle]
+    radii = nearest(points, middle + 1, centres)[0][:, -1]
+    return centres, radii, np.sort(near.take(sets))[:, middle]
 
 
 def find_middles(points: np.ndarray) -> np.ndarray:
@@ -76,11 +73,8 @@ def find_middles(points: np.ndarray) -> np.ndarray:
 
 def _medians(points: np.ndarray, sets: np.ndarray) -> np.ndarray:
     """(w, d), of the points at (w, size) places."""
-    centres, size = np.empty((len(sets), points.shape[1]), points.dtype), sets.shape[1]
-    step = max(2**20 // (size * points.shape[1]), 1)
-    for some in (slice(start, start + step) for start in range(0, len(sets), step)):
-        centres[some] = np.sort(points[sets[some]], axis=1)[:, (size - 1) // 2]
-    return centres
+    middle = (sets.shape[1] - 1) // 2
+    return np.stack([np.sort(column.take(sets))[:, middle] for column in points.T], axis=1)
 
 
 def _compact_sets(points: np.ndarray, size: int) -> np.ndarray:
@@ -94,7 +88,7 @@ def _compact_sets(points: np.ndarray, size: int) -> np.ndarray:
     # The fractions break ties at random.
     held, sets = np.random.default_rng(0).random(count), []
     for _ in range(_ROUNDS):
-        starts = np.argsort(held)[: min(count // size, _MOST_PER_ROUND)]
+        starts = _least(held, min(count // size, _MOST_PER_ROUND))
         nobody = np.full(len(starts), -1)
         members = cells.rows[search(cells, weights, narrow[starts], nobody, size)[1]]
         # A set that starts from a remote row can be a thin slice of a cluster's edge. Its centre
@@ -107,3 +101,9 @@ def _compact_sets(points: np.ndarray, size: int) -> np.ndarray:
         held += np.bincount(sets[-1].ravel(), minlength=count)
         held[starts] += 1
     return np.concatenate(sets)
+
+
+def _least(values: np.ndarray, count: int) -> np.ndarray:
+    """The places of the least few, in rising order."""
+    places = np.argpartition(values, count - 1)[:count]
+    return places[np.argsort(values[places])]
