@@ -40,7 +40,7 @@ def run(runner: StageRunner, table: Table, encoding: Encoding) -> Dom:
 
 
 def _points(encoding: Encoding, block: Block) -> np.ndarray:
-    slices = encoding.slices(block.numbers())
+    slices = encoding.slices(block.bands())
     return np.concatenate([points[kinds == SEARCHED] for _, (points, kinds) in slices])
 
 

@@ -10,6 +10,7 @@ from outsift.engine.task import Result, Task
 from outsift.stages.scan import Table
 from outsift.storage.run.group import Group
 from outsift.workers.calibration import fit_encoder
+from outsift.workers.kernels.sort import side_by_side
 from outsift.workers.prepare.encoder import Encoded, Encoder
 from outsift.workers.prepare.kinds import SEARCHED
 from outsift.workers.prepare.sampling import by_value
@@ -27,11 +28,12 @@ class Encoding:
     def encoder(self) -> Encoder:
         return Encoder(self.group.load())
 
-    def slices(self, numbers: np.ndarray) -> Iterator[tuple[int, Encoded]]:
-        """(n, d) rows, encoded a slice at a time, each with its first place."""
-        encoder, step = self.encoder(), max(_SLICE_VALUES // numbers.shape[1], 1024)
-        for start in range(0, len(numbers), step):
-            yield start, encoder.encode(numbers[start : start + step], np.dtype(self.dtype))
+    def slices(self, bands: list[np.ndarray]) -> Iterator[tuple[int, Encoded]]:
+        """The rows of (columns, n) bands, encoded a slice at a time, each with its first place."""
+        encoder, step = self.encoder(), max(_SLICE_VALUES // sum(map(len, bands)), 1024)
+        for start in range(0, bands[0].shape[1], step):
+            numbers = side_by_side(bands, slice(start, start + step))
+            yield start, encoder.encode(numbers, np.dtype(self.dtype))
 
 
 @dataclass(frozen=True)

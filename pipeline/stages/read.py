@@ -16,7 +16,7 @@ from outsift.stages.layout import Layout
 from outsift.storage.errors import InputError
 from outsift.storage.readers import Part, Source
 from outsift.storage.run.group import Group
-from outsift.workers.kernels.sort import gather
+from outsift.workers.kernels.sort import side_by_side
 
 
 @dataclass(frozen=True)
@@ -46,18 +46,16 @@ class Block:
 
     def numbers(self) -> np.ndarray:
         """(size, d), in Fortran order."""
+        return side_by_side(self.bands())
+
+    def bands(self) -> list[np.ndarray]:
+        """The same as they are stored: (columns, size) for each band. That spares a copy."""
         if isinstance(self.origin, tuple):
-            bands = [band.array("columns") for band in self.origin]
-            return (bands[0] if len(bands) == 1 else np.concatenate(bands))[:, : self.size].T
+            return [band.array("columns")[:, : self.size] for band in self.origin]
         batches = list(self.origin.part.numbers(self.size))
         if list(map(len, batches)) != [self.size]:
             raise InputError(f"{self.origin.part.paths[0]} changed while it was being read.")
-        return batches[0]
-
-    def take(self, places: np.ndarray) -> np.ndarray:
-        """The numbers of some rows of a stored block, in Fortran order."""
-        assert isinstance(self.origin, tuple)
-        return gather([band.array("columns") for band in self.origin], places).T
+        return [batches[0].T]
 
     def rows(self, places: np.ndarray) -> np.ndarray:
         """The input's numbers of the rows at these places."""

@@ -36,8 +36,8 @@ class Reduced:
     def suspects(self) -> Callable[[np.ndarray], np.ndarray]:
         """A function from the places of rows that can be flagged to their (n, d) numbers."""
         if not self.cleared:
-            columns = self.block.numbers().T
-            return lambda places: gather([columns], places).T
+            bands = self.block.bands()
+            return lambda places: gather(bands, places).T
         known, columns = (self.notes / "suspects").load("places", "columns").values()
         return lambda places: gather([columns], known.searchsorted(places.astype(known.dtype))).T
 
@@ -81,8 +81,8 @@ def _reduce(
     cells, marks = np.empty((2, block.size if cover else 0), np.uint16)
     if model.clears and sample[0]:
         kept[spaced(*sample, block.start, block.start + block.size) - block.start] = True
-    numbers, columns = block.numbers(), []
-    for start, (points, found) in model.encoding.slices(numbers):
+    bands, columns = block.bands(), []
+    for start, (points, found) in model.encoding.slices(bands):
         here = slice(start, start + len(found))
         kinds[here] = found
         if cover:
@@ -99,7 +99,7 @@ def _reduce(
         marks[np.concatenate([places, odd])] |= KEPT
         task.save(
             task.group / "suspects",
-            {"places": suspects, "columns": gather([numbers.T], suspects)},
+            {"places": suspects, "columns": gather(bands, suspects)},
         )
     rows: np.ndarray = block.rows(places).astype(layout.row_type)
     send_to_tiles(task, plan, model.group / "tiles", rows, columns)

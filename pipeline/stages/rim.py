@@ -16,7 +16,7 @@ from outsift.stages.layout import Layout
 from outsift.stages.reduce import Reduced, send_to_tiles
 from outsift.storage.run.group import Group
 from outsift.workers.filters import rim
-from outsift.workers.kernels.sort import group
+from outsift.workers.kernels.sort import gather, group
 from outsift.workers.neighbours.products import SLAB
 from outsift.workers.neighbours.search import WIDE
 from outsift.workers.neighbours.tree import UNSORTED, Cells, Presorted, build
@@ -140,5 +140,6 @@ def _points(
     """The numbers of these rows of a block, and their (d, n) points in pieces."""
     columns = [np.zeros((len(model.encoder().weights), 0), model.encoding.dtype)]
     if len(places):
-        columns = [points.T for _, (points, _) in model.encoding.slices(reduced.block.take(places))]
+        slices = model.encoding.slices([gather(reduced.block.bands(), places)])
+        columns = [points.T for _, (points, _) in slices]
     return reduced.block.rows(places).astype(layout.row_type), columns

@@ -15,6 +15,7 @@ from outsift.engine.task import Result, Task
 from outsift.stages.layout import Layout
 from outsift.stages.read import Block, Stretch
 from outsift.storage.run.group import Group, read_each
+from outsift.workers.kernels.sort import gather
 from outsift.workers.options import MethodOptions
 from outsift.workers.prepare.encoder import Columns
 from outsift.workers.prepare.sampling import sample_size, spaced
@@ -84,18 +85,18 @@ def resampled(runner: StageRunner, table: Table, options: MethodOptions) -> Tabl
 
 
 def _scan(task: Task, block: Block, sampled: int, total: int) -> Result:
-    numbers = block.numbers()
-    checked = check(numbers)
+    bands = block.bands()
+    checked = check(*(band.T for band in bands))
     places = spaced(sampled, total, block.start, block.start + block.size) - block.start
     return {
-        **({"columns": numbers.T} if isinstance(block.origin, Stretch) else {}),
+        **({"columns": bands[0]} if isinstance(block.origin, Stretch) else {}),
         "extremes": np.stack([checked.low, checked.high]),
-        "sample": numbers.T[:, places],
+        "sample": gather(bands, places),
         "sample_rows": block.rows(places),
         "gaps": [(j, count) for j, count in enumerate(checked.gaps.tolist()) if count],
         "incomplete": checked.incomplete,
         "empty": checked.empty,
-        "single": numbers.dtype == np.float32,
+        "single": np.result_type(*bands) == np.float32,
         "rows_in": block.size,
         "rows_out": block.size - checked.empty,
     }

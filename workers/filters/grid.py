@@ -9,9 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from outsift.workers.kernels.jit import inline, kernel
+from outsift.workers.kernels.rows import SPAN, within_borders
 
 # Borders are drawn with this share of each column's values pulled in, so that wild ones draw none.
 _CLIPPED = 0.0005
+
+
+def _exit(passed: int) -> int:
+    """Which of a fork's eight ways a row takes. Bit n says that it is within node n's border."""
+    node = 1
+    while node < 8:
+        node = 2 * node + 1 - (passed >> node & 1)
+    return node - 8
+
+
+_EXITS = np.array([_exit(passed) for passed in range(256)], np.uint8)
 
 
 class Grid(NamedTuple):
@@ -78,17 +90,46 @@ def _draw(
 
 @kernel
 def _cells(column: np.ndarray, border: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
-    descend(column, border, positions, len(out), out)
+    descend(column, border, forks_of(column, border, 0), positions, len(out), out)
+
+
+@inline
+def forks_of(column: np.ndarray, border: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """A *fork* is a node with two more levels below it, whose seven tests are made in one step.
+
+    Returns their columns and borders, by node. That takes rows of `width` SPAN, so others get none.
+    """
+    count = 1
+    while width == SPAN and count * 8 <= len(column):
+        count *= 8
+    shape = (count // 4, SPAN)
+    columns, borders = np.zeros(shape, np.uint8), np.zeros(shape, np.float32)
+    for node in range(1, len(columns)):
+        for test in range(1, 8):
+            level = (test > 1) + (test > 3)
+            below = (node - 1 << level) + test
+            columns[node, test], borders[node, test] = column[below], border[below]
+    return columns, borders
 
 
 @inline
 def descend(
-    column: np.ndarray, border: np.ndarray, positions: np.ndarray, count: int, nodes: np.ndarray
+    column: np.ndarray,
+    border: np.ndarray,
+    forks: tuple[np.ndarray, np.ndarray],
+    positions: np.ndarray,
+    count: int,
+    nodes: np.ndarray,
 ) -> None:
     """Put the cells of the first `count` of (n, d) positions in `nodes`."""
     for i in range(count):
         nodes[i] = 1
     first = 1
+    while first < len(forks[0]):
+        for i in range(count):
+            passed = within_borders(positions, i, forks[0], forks[1], np.int64(nodes[i]))
+            nodes[i] = np.uint32(8) * nodes[i] + _EXITS[np.uint64(passed)]
+        first *= 8
     while first < len(column):
         for i in range(count):
             node = nodes[i]

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from outsift.workers.filters.grid import descend
-from outsift.workers.kernels.jit import inline, kernel, unordered
+from outsift.workers.filters.grid import descend, forks_of
+from outsift.workers.kernels.jit import inline, kernel
+from outsift.workers.kernels.rows import SPAN, squared_between, with_room
 from outsift.workers.kernels.simd import (
     WIDTH,
     aligned,
@@ -39,7 +40,10 @@ def place(
     (width, count), doubts = columns.shape, 0
     nodes, values = np.empty(_RUN, np.uint32), np.empty(_RUN, np.float32)
     bits, unsure = values.view(np.uint32), np.empty(_RUN, np.uint32)
-    run = np.empty((_RUN, width), np.float32)
+    run = np.zeros((_RUN, width + -width % SPAN), np.float32)
+    forks = forks_of(cover.column, cover.border, run.shape[1])
+    centres, anchors = with_room(cover.centres), with_room(cover.anchors)
+    sure = np.minimum(cover.sheltered, cover.vouched)
     for start in range(0, count, _RUN):
         size, listed = min(_RUN, count - start), 0
         for j in range(width):
@@ -49,18 +53,21 @@ def place(
                 values[i] = min(max(value, -FARTHEST), FARTHEST)
             for i in range(size):
                 run[i, j] = values[i]
-        descend(cover.column, cover.border, run, size, nodes)
+        descend(cover.column, cover.border, forks, run, size, nodes)
         for i in range(size):
-            values[i] = _squared_between(run, i, cover.centres, nodes[i])
+            values[i] = squared_between(run, i, centres, np.int64(nodes[i]))
         for i in range(size):
-            cell, mark = nodes[i], (bits[i] + np.uint32(0xFFFF)) >> np.uint32(16)
-            cells[np.uint64(start + i)], marks[np.uint64(start + i)] = cell, mark
+            cells[np.uint64(start + i)] = nodes[i]
+            marks[np.uint64(start + i)] = (bits[i] + np.uint32(0xFFFF)) >> np.uint32(16)
+        for i in range(size):
             unsure[np.uint64(listed)] = i
-            listed += mark >= min(cover.sheltered[cell], cover.vouched[cell])
+            listed += marks[np.uint64(start + i)] >= sure[nodes[i]]
         for n in range(listed):
             i, at = unsure[n], np.uint64(start + unsure[n])
             cell, mark = np.int64(nodes[i]), marks[at]
-            inside = mark < cover.sheltered[cell] or _sheltered(cover, run, i, cell, values[i])
+            inside = mark < cover.sheltered[cell] or _sheltered(
+                cover, anchors, run, i, cell, values[i]
+            )
             marks[at], doubtful[np.uint64(doubts)] = mark | KEPT * (not inside), at
             for j in range(width):
                 positions[np.uint64(doubts), j] = run[i, j]
@@ -114,31 +121,16 @@ def _consult(
 
 
 @inline
-def _squared_between(rows: np.ndarray, i: int, others: np.ndarray, n: int) -> np.floating:
-    """The same on any processor. Four sums side by side do not wait for each other."""
-    width = rows.shape[1]
-    a = b = c = d = np.float32(0)
-    for j in range(0, width - 3, 4):
-        a += np.square(rows[i, np.uint64(j)] - others[n, np.uint64(j)])
-        b += np.square(rows[i, np.uint64(j + 1)] - others[n, np.uint64(j + 1)])
-        c += np.square(rows[i, np.uint64(j + 2)] - others[n, np.uint64(j + 2)])
-        d += np.square(rows[i, np.uint64(j + 3)] - others[n, np.uint64(j + 3)])
-    for j in range(width & ~3, width):
-        a += np.square(rows[i, np.uint64(j)] - others[n, np.uint64(j)])
-    return (a + b) + (c + d)
-
-
-@unordered
-def _sheltered(cover: Any, positions: np.ndarray, i: int, cell: int, squared: float) -> bool:
+def _sheltered(
+    cover: Any, anchors: np.ndarray, positions: np.ndarray, i: int, cell: int, squared: float
+) -> bool:
     """Whether row i, `squared` from its cell's centre, is in the extent, the box and the balls."""
-    width, balls = positions.shape[1], cover.reach.shape[1]
+    width, balls = len(cover.low), cover.reach.shape[1]
     outside = np.int32(squared > cover.extent[np.uint64(cell)])
     for j in range(width):
         outside |= (positions[i, j] < cover.low[j]) | (positions[i, j] > cover.high[j])
     for ball in range(balls):
-        anchor, total = np.uint64(cell * balls + ball), np.float32(0)
-        for j in range(width):
-            total += np.square(positions[i, j] - cover.anchors[anchor, j])
+        total = squared_between(positions, np.int64(i), anchors, cell * balls + ball)
         outside |= total > cover.reach[np.uint64(cell), ball]
     return not outside
 

@@ -26,16 +26,16 @@ def subtract_products(_: Any, rows: Any, panel: Any, queries: Any, q: Any, out: 
     share an int32. The arguments are tuples:
 
     rows     pairs (panels * p, WIDTH), scales (panels, WIDTH), start (panels, WIDTH)
-    queries  pairs (n, p), scales (n,), limits (n,)
+    queries  pairs (n, p), scales (n,), limits (n,), and an int32 to start each product from
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         v = Lanes(context, builder, signature, args, _IN_REGISTERS, types.float32)
-        (pairs, scales, start), panel, (asking, own_scales, limits), q, out = v.args
+        (pairs, scales, start), panel, (asking, own_scales, limits, spare), q, out = v.args
         hits, first = _WORD(0), builder.mul(panel, builder.extract_value(asking.shape, 1))
         members = [builder.add(q, _WORD(n)) for n in range(GROUP)]
         for at in range(0, WIDTH, _IN_REGISTERS):
-            sums = _integer_products(v, pairs, first, _WORD(at), asking, members)
+            sums = _integer_products(v, pairs, first, _WORD(at), asking, members, spare)
             for n, (member, total) in enumerate(zip(members, sums, strict=True)):
                 product = builder.fmul(
                     builder.sitofp(total, v.vector), v.load(scales, panel, _WORD(at))
@@ -50,13 +50,13 @@ def subtract_products(_: Any, rows: Any, panel: Any, queries: Any, q: Any, out: 
 
 
 def _integer_products(
-    floats: Lanes, rows: Any, first: Any, at: Any, queries: Any, members: list
+    floats: Lanes, rows: Any, first: Any, at: Any, queries: Any, members: list, spare: Any
 ) -> list:
     """LLVM knows this pattern as one instruction, where the processor has it."""
     v, builder = floats.of(_PAIR), floats.builder
     halves, wide = (ir.VectorType(ir.IntType(bits), 2 * v.vector.count) for bits in (16, 32))
     even, odd = (v.vector(list(range(side, wide.count, 2))) for side in (0, 1))
-    sums = [cgutils.alloca_once_value(builder, v.vector(None)) for _ in members]
+    sums = [cgutils.alloca_once_value(builder, v.splat(spare)) for _ in members]
     with cgutils.for_range(builder, builder.extract_value(queries.shape, 1)) as loop:
         values = v.load(rows, builder.add(first, loop.index), at)
         for member, total in zip(members, sums, strict=True):
@@ -69,7 +69,7 @@ def _integer_products(
 
 @intrinsic
 def add_products(_: Any, factors: Any, row: Any, terms: Any, sums: Any) -> Any:
-    """Add `factors[row] @ terms` to `sums[row]`. Those have WIDTH columns.
+    """Add `factors[row : row + 2] @ terms` to those rows of `sums`, which has WIDTH columns.
 
     The terms are a multiple of four. Nothing is fused, so the bits are the same on any processor.
     """
@@ -77,16 +77,18 @@ def add_products(_: Any, factors: Any, row: Any, terms: Any, sums: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         v = Lanes(context, builder, signature, args, _IN_REGISTERS)
         factors, row, terms, sums = v.args
-        fours = builder.lshr(builder.extract_value(factors.shape, 1), _WORD(2))
+        rows, count = (row, builder.add(row, _WORD(1))), builder.extract_value(factors.shape, 1)
         for at in map(_WORD, range(0, WIDTH, _IN_REGISTERS)):
-            total = cgutils.alloca_once_value(builder, v.load(sums, row, at))
-            with cgutils.for_range(builder, fours) as loop:
-                four = (builder.add(builder.shl(loop.index, _WORD(2)), _WORD(n)) for n in range(4))
-                a, b, c, d = (
-                    builder.fmul(v.load(terms, j, at), v.repeat(factors, row, j)) for j in four
-                )
-                step = builder.fadd(builder.fadd(a, b), builder.fadd(c, d))
-                builder.store(builder.fadd(builder.load(total), step), total)
-            v.store(builder.load(total), sums, row, at)
+            totals = [cgutils.alloca_once_value(builder, v.load(sums, own, at)) for own in rows]
+            with cgutils.for_range_slice(builder, _WORD(0), count, _WORD(4)) as (first, _):
+                four = [builder.add(first, _WORD(n)) for n in range(4)]
+                starts = (builder.add(builder.mul(j, _WORD(WIDTH)), at) for j in four)
+                loaded = [(j, v.load(terms, None, s)) for j, s in zip(four, starts, strict=True)]
+                for own, total in zip(rows, totals, strict=True):
+                    a, b, c, d = (builder.fmul(t, v.repeat(factors, own, j)) for j, t in loaded)
+                    step = builder.fadd(builder.fadd(a, b), builder.fadd(c, d))
+                    builder.store(builder.fadd(builder.load(total), step), total)
+            for own, total in zip(rows, totals, strict=True):
+                v.store(builder.load(total), sums, own, at)
 
     return types.void(factors, types.int64, terms, sums), emit

@@ -28,6 +28,12 @@ def gather(bands: list[np.ndarray], places: np.ndarray) -> np.ndarray:
     return out
 
 
+def side_by_side(bands: list[np.ndarray], rows: slice = slice(None)) -> np.ndarray:
+    """These rows of the bands, as (n, d). Each column is in one piece."""
+    some = [band[:, rows] for band in bands]
+    return (some[0] if len(some) == 1 else np.concatenate(some)).T
+
+
 def chosen(rows: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """`rows[mask]` of (n, d) floats, in Fortran order, in which NumPy is quicker on short rows."""
     return gather([rows.T], np.flatnonzero(mask)).T

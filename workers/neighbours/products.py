@@ -20,6 +20,7 @@ SLAB = 1024  # rows, at most
 # Outside these squared lengths float32 could overflow or underflow. A longer offset's distances
 # are all left to the exact routine, and a shorter one counts as none.
 _LONGEST, _SHORTEST = 1e33, 1e-36
+_SHORTER = 1 - 4e-6  # what a query's squared length counts as, to make up for rounding
 _STEPS = 32_000  # the length of an offset in integers; the product of two fits an int32
 _AT_ONCE = 16 * GROUP  # queries whose offsets stay in the cache
 
@@ -52,8 +53,7 @@ def search(
     """Fill in the (n, k) results, which start as inf and -1. `homes` are places in cell order."""
     slabs, width, unbounded = _slabs(cells.nodes), len(weights), np.isinf(queries.bounds)
     home = np.searchsorted(cells.nodes[slabs, START], homes, "right") - 1
-    # Rounding to integers moves an offset by at most sqrt(width) / 2 of its steps.
-    slack = 1 - 1.1 * math.sqrt(width) / _STEPS - 4 * float(np.finfo(np.float32).eps) * (width + 16)
+    slack = 1 - 4 * float(np.finfo(np.float32).eps) * (width + 16)
     panels, pairs = SLAB // WIDTH, (width + 1) // 2
     rows = (aligned((panels * pairs, WIDTH), np.int32), *aligned((2, panels, WIDTH)))
     # A query with no bound gets one from its own slab first, which then rules others out.
@@ -165,7 +165,11 @@ def _offer(
     pairs = np.zeros((_AT_ONCE, (len(weights) + 1) // 2), np.int32)
     scales, limits = np.zeros(_AT_ONCE, np.float32), np.zeros(_AT_ONCE, np.float32)
     steps, lengths = np.zeros(2 * pairs.shape[1]), np.empty(_AT_ONCE)
-    sums, packed, asked = np.empty(GROUP * WIDTH, np.float32), slab.rows, (pairs, scales, limits)
+    # Rounding to integers moves each of two offsets by at most sqrt(width) / 2 of its steps. With
+    # that added to the product, the margin stays narrow for a query far from a small slab.
+    spare = np.int32(1.1 * math.sqrt(len(weights)) * _STEPS)
+    sums, packed = np.empty(GROUP * WIDTH, np.float32), slab.rows
+    asked = (pairs, scales, limits, spare)
     for first in range(0, len(asking), _AT_ONCE):
         count = min(_AT_ONCE, len(asking) - first)
         for n in range(count):
@@ -177,7 +181,7 @@ def _offer(
             gain = 1 / scale if scale else 0.0
             for j in range(pairs.shape[1]):
                 pairs[n, j] = _pair(steps[2 * j], steps[2 * j + 1], gain)
-            lengths[n] = length * slab.slack if length < _LONGEST else -np.inf
+            lengths[n] = length * _SHORTER if length < _LONGEST else -np.inf
             limits[n] = _most(lengths[n], squared[q, -1], bounds[q], enough[q])
         for at in range(0, slab.size, WIDTH):
             for group in range(0, count, GROUP):

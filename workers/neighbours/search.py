@@ -38,7 +38,7 @@ from outsift.workers.neighbours.tree import COLUMN, LEFT, LOOSE, START, STOP, Ce
 # From a wild row, all others are equally far to within rounding, and its pool fills again and
 # again. After this many times, boxes are tested for it in float64, with ties to the earlier row.
 _MANY_CUTS = 12
-# Matrix products pay from this many columns on, if the tree reads several slabs for a query,
+# Matrix products pay from this many columns on, if the tree reads a slab or more for a query,
 # and each row for many queries.
 WIDE, _TRIAL = 12, 8  # queries that show how much it reads
 _STRETCH = 256  # queries located together
@@ -74,13 +74,14 @@ def search(
         walk = partial(_search, cells, weights, quick, slack, queries, own_rows, bounds, homes)
         if len(weights) >= WIDE and len(order) > 4 * _TRIAL:
             trial = order[:: len(order) // _TRIAL].copy()
-            share = walk(trial, squared.copy(), positions.copy()) / len(trial) / len(cells.rows)
-            if share > min(4 * products.SLAB / len(cells.rows), 0.5) and share * len(order) > 16:
+            size = len(cells.rows)
+            most = len(trial) * max(min(products.SLAB, size / 8), 16 * size / len(order))
+            if not walk(trial, most, squared.copy(), positions.copy()):
                 enough = np.full(len(queries), -1.0) if enough is None else enough
                 asked = products.Queries(queries, own_rows, bounds, enough)
                 products.search(cells, weights, asked, homes, squared, positions)
                 return squared, positions
-        walk(order, squared, positions)
+        walk(order, np.inf, squared, positions)
     return squared, positions
 
 
@@ -134,10 +135,11 @@ def _search(
     bounds: np.ndarray,
     homes: np.ndarray,
     order: np.ndarray,
+    most: float,
     squared: np.ndarray,
     positions: np.ndarray,
-) -> int:
-    """Walk the tree for the queries in `order`, and return how many rows were measured."""
+) -> bool:
+    """Walk the tree for the queries in `order`, or give up on measuring more than `most` rows."""
     columns, rows, nodes, low, high, earliest = cells
     k, read = squared.shape[1], 0
     packet = np.zeros((len(columns), PACKET), columns.dtype)
@@ -185,6 +187,8 @@ def _search(
             if stop - start > WIDTH and nodes[node, COLUMN] != LOOSE:
                 stop = min(stop, start + k + 1)
             read += count_lanes(active) * (stop - start)
+            if read > most:
+                return False
             while active:
                 lane = lowest_lane(active)
                 active &= active - 1
@@ -211,7 +215,7 @@ def _search(
             q, base = order[first + lane], lane * room
             for n in range(_keep_best(pool, places, base, pooled[lane], rows, k, ranks, tally)):
                 squared[q, n], positions[q, n] = pool[base + n], places[base + n]
-    return read
+    return True
 
 
 @inline

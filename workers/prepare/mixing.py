@@ -174,9 +174,10 @@ class Mixer:
 
 
 def _padded(matrix: np.ndarray) -> np.ndarray:
-    """As float32, with zeros up to a multiple of four columns."""
-    padded = np.zeros((len(matrix), -(-matrix.shape[1] // 4) * 4), np.float32)
-    padded[:, : matrix.shape[1]] = matrix
+    """As float32, with zeros up to an even number of rows and a multiple of four columns."""
+    rows, columns = matrix.shape
+    padded = np.zeros((rows + rows % 2, columns + -columns % 4), np.float32)
+    padded[:rows, :columns] = matrix
     return padded
 
 
@@ -200,11 +201,12 @@ def _mix(
             for i in range(WIDTH):
                 past = min(run[j, i] - low, zero) * below + max(run[j, i] - high, zero) * above
                 mixed[j, i] = run[j, i] * factor + past
-        for j in range(len(right)):
+        for j in range(0, len(right), 2):
             for i in range(WIDTH):
-                along[j, i] = zero
+                along[j, i] = along[j + 1, i] = zero
             add_products(right, j, run, along)
-        for j in range(len(columns)):
+        for j in range(0, len(left), 2):
             add_products(left, j, along, mixed)
+        for j in range(len(columns)):
             for i in range(size):
                 columns[j, np.uint64(start + i)] = mixed[j, i]

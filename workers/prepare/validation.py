@@ -13,12 +13,14 @@ class Checked(NamedTuple):
     empty: int  # rows with nothing but gaps
 
 
-def check(numbers: np.ndarray) -> Checked:
-    """Of (n, d) rows; quickest in Fortran order."""
-    low, high = numbers.min(axis=0, initial=np.inf), numbers.max(axis=0, initial=-np.inf)
-    gaps, in_row = np.zeros(len(low), np.int64), np.zeros(len(numbers), np.uint16)
+def check(*bands: np.ndarray) -> Checked:
+    """Of rows that come as (n, columns) bands; quickest in Fortran order."""
+    low = np.concatenate([band.min(axis=0, initial=np.inf) for band in bands])
+    high = np.concatenate([band.max(axis=0, initial=-np.inf) for band in bands])
+    gaps, in_row = np.zeros(len(low), np.int64), np.zeros(len(bands[0]), np.uint16)
+    columns = [column for band in bands for column in band.T]
     for j in np.flatnonzero(~np.isfinite(low) | ~np.isfinite(high)):
-        values = numbers[:, j]
+        values = columns[j]
         missing, finite = np.isnan(values), values[np.isfinite(values)]
         low[j], high[j] = finite.min(initial=np.inf), finite.max(initial=-np.inf)
         gaps[j] = np.count_nonzero(missing)

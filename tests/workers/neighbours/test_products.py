@@ -69,3 +69,10 @@ def test_a_tree_that_starts_from_known_leaves_and_stops_at_slabs(kind, count):
     squared, places = search(cells, weights, points[rows], rows, K)
     np.testing.assert_array_equal((squared, cells.rows[places]), expected(points, rows))
     assert len(cells.nodes) < 20
+
+
+@pytest.mark.parametrize("distance", [1e2, 1e4, 1e6])
+def test_queries_far_from_a_small_slab(distance):
+    points, rows = table("plain"), np.arange(130)
+    points[rows] *= distance * np.linspace(1, 3, 130, dtype=np.float32)[:, None] ** 8
+    np.testing.assert_array_equal(found(points, rows), expected(points, rows))
