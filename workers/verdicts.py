@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from outsift.workers.explain import explain
+from outsift.workers.kernels.sort import taken
 from outsift.workers.methods.base import Arrays, Method, Searched
 from outsift.workers.prepare.encoder import Encoder
 from outsift.workers.prepare.kinds import Kind
@@ -25,7 +26,7 @@ class Verdicts(NamedTuple):
     neighbours: np.ndarray  # (n, k) int64 row numbers; -1 where there are none
 
     def take(self, which: np.ndarray) -> "Verdicts":
-        return Verdicts(*(array[which] for array in self))
+        return Verdicts(*taken(self, which))
 
 
 def joined(tables: list[Verdicts]) -> Verdicts:

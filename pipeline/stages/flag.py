@@ -10,6 +10,7 @@ from outsift.engine.shuffle import ShuffleInput, ShufflePlan
 from outsift.engine.task import Result, Task
 from outsift.stages.layout import Layout
 from outsift.storage.run.group import Group
+from outsift.workers.kernels.sort import taken
 from outsift.workers.thresholds.top_n import TopN
 
 
@@ -74,6 +75,6 @@ def _flag(
         return counts
     evidence = (batch / "evidence").load()
     if top:
-        evidence = {name: array[flagged[candidate]] for name, array in evidence.items()}
+        evidence = dict(zip(evidence, taken(evidence.values(), flagged[candidate]), strict=True))
     task.save(result / "flagged" / task.number, evidence)
     return {**counts, "lowest": score[flagged].min()}

@@ -68,14 +68,14 @@ def _score(task: Task, model: Model, chain: Chain, starts: np.ndarray, plan: Shu
     exact = (raw > model.levels.exact) & ~candidate
     below = raw <= model.levels.exact
     exact[below] = model.sorted_by_cover(found.points[below])[1]
-    candidates = found.take(candidate)
-    around = chain.around(encoder, candidates if method.expands else found.take(np.arange(0)))
+    rows = found.rows[candidate]
+    around = chain.around(encoder, found.take(candidate & method.expands))
     judged = verdicts.joined(
         [
-            verdicts.on_candidates(method, candidates.rows, searched[candidate], around),
+            verdicts.on_candidates(method, rows, searched[candidate], around),
             verdicts.on_others(found.rows[exact], ordinary[exact], method.k),
         ]
     )
     blocks = np.searchsorted(starts, judged.rows, "right") - 1
     task.writer(plan).send(blocks, **judged._asdict())
-    return {"rows_in": len(raw), "rows_out": len(candidates.rows)}
+    return {"rows_in": len(raw), "rows_out": len(rows)}

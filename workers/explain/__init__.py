@@ -32,10 +32,11 @@ def explain(
         for column in np.flatnonzero(np.bincount(columns[faulty].ravel() + 1)[1:]):
             usual[columns == column] = _median(ordinary[:, column])
     if len(ordinary) and not faulty.all():
+        others = ~faulty if faulty.any() else slice(None)
         if point_cloud:
-            columns[~faulty, 0], usual[~faulty, 0] = _blame_height(ordinary, numbers[~faulty])
+            columns[others, 0], usual[others, 0] = _blame_height(ordinary, numbers[others])
         else:
-            columns[~faulty], usual[~faulty] = Witnesses(encoder, ordinary).blame(numbers[~faulty])
+            columns[others], usual[others] = Witnesses(encoder, ordinary).blame(numbers[others])
     return {"columns": columns, "usual": usual}
 
 

@@ -43,6 +43,7 @@ def blame(
 ) -> None:
     width, count = witnesses.shape
     pulls, distances = np.empty((width, count), np.float32), np.empty(count, np.float32)
+    pull = np.empty(count, np.float32)
     # The precision's diagonal, and its row for each freed column, given the columns freed before.
     diagonal, swept = np.empty(width), np.empty((width, width))
     row, past, order = np.empty(width), np.empty(width), np.empty(width, np.int64)
@@ -56,7 +57,7 @@ def blame(
         unnamed, least, far_out = 0, _least_named(past), _most(past) > _IMPOSSIBLE_SHARE
         for j in range(width):
             if rows[n, j] != rows[n, j] or 0 < past[j] < least:
-                _free(j, unnamed, order, precision, swept, diagonal, pulls, distances)
+                _free(j, unnamed, order, precision, swept, diagonal, pulls, pull, distances)
                 unnamed, past[j] = unnamed + 1, 0.0
         before, first, freed = _nearest(distances, pulls[0], 0.0, heard[width]), 0.0, 0
         while freed < MOST_NAMED and (_most(past) > 0 if least else before > first * _NAMED_SHARE):
@@ -64,7 +65,7 @@ def blame(
             gain = before - after
             if best < 0 or (gain <= first * _NAMED_SHARE and not least):
                 break
-            _free(best, unnamed + freed, order, precision, swept, diagonal, pulls, distances)
+            _free(best, unnamed + freed, order, precision, swept, diagonal, pulls, pull, distances)
             named[n, freed], past[best], before = best, 0.0, after
             first, freed = first if freed else gain, freed + 1
         if not _most(diagonal):  # With no column left to go by, every witness is as near.
@@ -202,6 +203,7 @@ def _free(
     swept: np.ndarray,
     diagonal: np.ndarray,
     pulls: np.ndarray,
+    pull: np.ndarray,  # scratch; a loop from one row of `pulls` to another would not be vectorised
     distances: np.ndarray,
 ) -> None:
     """One step of Gaussian elimination. A free column keeps its pulls, and has a diagonal of 0."""
@@ -212,7 +214,9 @@ def _free(
         share = swept[earlier, column] / swept[earlier, order[earlier]]
         for j in range(len(own)):
             own[j] -= share * swept[earlier, j]
-    pull, slack, diagonal[column] = pulls[column], np.float32(1 / pivot), 0.0
+    slack, diagonal[column] = np.float32(1 / pivot), 0.0
+    for i in range(len(distances)):
+        pull[i] = pulls[column, i]
     for i in range(len(distances)):
         distances[i] -= pull[i] * pull[i] * slack
     for j in range(len(precision)):

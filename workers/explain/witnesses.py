@@ -48,17 +48,21 @@ class Witnesses:
         blame.blame(*known, rows, named, expected)
         if (alone := np.isnan(expected) & (named >= 0)).any():
             expected[alone] = np.sort(self._values)[named[alone], self._values.shape[1] // 2]
-        values = self._warps.take(named).undo(expected * self._unit)
-        low, high = self._range[:, named]
-        # What float32 has left of a zero is a zero.
-        zero = np.abs(self._warps.take(named).apply(np.zeros(1)) / self._unit - expected) < 1e-6
-        values = np.where(zero, 0, values).clip(low, high)
-        values = np.where(self._whole[named], np.round(values), values) + 0.0  # never -0
-        columns = self._used[named]
+        values, listed = np.full(named.shape, np.nan), named >= 0
+        values[listed] = self._in_own_units(named[listed], expected[listed])
+        columns = self._used.take(named)
         # A column that rounding has left as it was is no reason, and nor is a lesser one.
-        idle = (named < 0) | (values == np.take_along_axis(numbers, columns, axis=1))
+        idle = ~listed | (values == np.take_along_axis(numbers, columns, axis=1))
         idle = np.logical_or.accumulate(idle, axis=1)
         return np.where(idle, -1, columns), np.where(idle, np.nan, values)
+
+    def _in_own_units(self, named: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        values = self._warps.take(named).undo(expected * self._unit)
+        # What float32 has left of a zero is a zero.
+        zeros = self._warps.apply(np.zeros(1)) / self._unit
+        values[np.abs(zeros.take(named) - expected) < 1e-6] = 0
+        values = values.clip(*self._range.take(named, axis=1))
+        return np.where(self._whole.take(named), np.round(values), values) + 0.0  # never -0
 
     def _standard(self, values: np.ndarray) -> np.ndarray:
         return self._warps.apply(values).clip(-_VAST, _VAST)

@@ -7,6 +7,7 @@ import numpy as np
 
 from outsift.workers import verdicts
 from outsift.workers.filters.planning import Levels
+from outsift.workers.kernels.sort import taken
 from outsift.workers.methods.base import Method, Searched
 from outsift.workers.neighbours.search import search
 from outsift.workers.neighbours.table import Found, look_up
@@ -49,7 +50,7 @@ class Screen:
         weights, method = self.encoder.weights, self.method
         squared, positions = search(self.cells, weights, points, own, method.k, None, homes, enough)
         if not (uncleared := squared[:, -1] > enough).all():
-            kept = (array[uncleared] for array in (rows, points, promoted, squared, positions))
+            kept = taken((rows, points, promoted, squared, positions), uncleared)
             rows, points, promoted, squared, positions = kept
         full = np.isfinite(squared[:, -1])
         distances = np.sqrt(squared if full.all() else np.where(full[:, None], squared, 0))
@@ -60,9 +61,8 @@ class Screen:
         final = self._inside(points, squared[:, -1])
         done = wanted & final & full & (raw <= self.levels.threshold)
         rest = np.flatnonzero(wanted & ~done)
-        found = look_up(
-            self.cells, rows[rest], points[rest], squared[rest], positions[rest], method.expands
-        )
+        rows_left, points, squared, positions = taken((rows, points, squared, positions), rest)
+        found = look_up(self.cells, rows_left, points, squared, positions, method.expands)
         return Screened(rows[done], scores[done], found, final[rest])
 
     def _inside(self, points: np.ndarray, bounds: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Moving records: a stable counting sort by a small key, and taking some from columns."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from outsift.workers.kernels.jit import kernel
@@ -32,6 +34,12 @@ def side_by_side(bands: list[np.ndarray], rows: slice = slice(None)) -> np.ndarr
     """These rows of the bands, as (n, d). Each column is in one piece."""
     some = [band[:, rows] for band in bands]
     return (some[0] if len(some) == 1 else np.concatenate(some)).T
+
+
+def taken(arrays: Iterable[np.ndarray], which: np.ndarray) -> list[np.ndarray]:
+    """Each array's rows at these places, or where this mask holds. Indexing takes far longer."""
+    places = np.flatnonzero(which) if which.dtype == bool else which
+    return [array.take(places, axis=0) for array in arrays]
 
 
 def chosen(rows: np.ndarray, mask: np.ndarray) -> np.ndarray:

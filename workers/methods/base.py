@@ -16,6 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from outsift.workers.kernels.sort import taken
 from outsift.workers.options import MethodOptions
 from outsift.workers.thresholds.fence import among_copies, caution, fence, scattered
 
@@ -37,7 +38,8 @@ class Searched:
     far: np.ndarray | None = None  # once `Method.measures` has worked it out
 
     def __getitem__(self, which: Any) -> "Searched":
-        return Searched(*(array[which] for array in vars(self).values() if array is not None))
+        arrays = (array for array in vars(self).values() if array is not None)
+        return Searched(*taken(arrays, np.arange(len(self.rows))[which]))
 
 
 @dataclass

@@ -6,6 +6,7 @@ import numpy as np
 
 from outsift.workers.kernels.jit import kernel
 from outsift.workers.kernels.simd import TINY
+from outsift.workers.kernels.sort import taken
 from outsift.workers.methods.base import Searched
 from outsift.workers.neighbours.tree import Cells
 from outsift.workers.prepare.encoder import Encoder
@@ -33,8 +34,7 @@ class Found(NamedTuple):
 
     def take(self, which: np.ndarray) -> "Found":
         """The rows at these places, or where this mask holds."""
-        places = np.flatnonzero(which) if which.dtype == bool else which
-        return Found(*(array.take(places, axis=0) for array in self))
+        return Found(*taken(self, which))
 
     def searched(self, encoder: Encoder, new: bool = False) -> Searched:
         """As a method sees them."""
@@ -58,7 +58,7 @@ def look_up(
     """The result of a search, in terms that mean the same outside its tile."""
     known = cells.rows if len(cells.rows) else np.zeros(1, cells.rows.dtype)
     nearby = cells.points(positions) if with_points else np.zeros((*squared.shape, 0), points.dtype)
-    return Found(rows.astype(np.int64), points, squared, known[positions], nearby)
+    return Found(rows.astype(np.int64), points, squared, known.take(positions), nearby)
 
 
 def join(tables: list[Found]) -> Found:

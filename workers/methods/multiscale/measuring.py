@@ -1,4 +1,4 @@
-"""The kernel that holds each row against every witness, with its sums in vector registers."""
+"""The kernels that hold each row, or each cell, against every witness."""
 
 from typing import Any
 
@@ -7,8 +7,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from outsift.workers.kernels.jit import kernel
+from outsift.workers.kernels.jit import inline, kernel
 from outsift.workers.kernels.simd import PACKET, Lanes, intrinsic
+
+_SIZE = 2**63 - 2**20  # the bits of a float that are kept; the others hold its place
 
 
 def measure(points: np.ndarray, centres: np.ndarray, factors: np.ndarray) -> np.ndarray:
@@ -30,6 +32,43 @@ def _measure(
 ) -> None:
     for start in range(0, columns.shape[1], PACKET):
         _measure_packet(columns, start, centres, factors, out)
+
+
+@kernel
+def choose(
+    squares: np.ndarray,  # (c, w) squared, from the cells' centres to the witnesses
+    spreads: np.ndarray,  # (c,)
+    width: int,
+    factors: np.ndarray,  # as for `_measure`
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The results of `Witnesses.serving`."""
+    cells, count = squares.shape
+    lenders, hosts, apart = np.empty(cells, np.int64), np.empty(cells, np.int64), np.empty(cells)
+    sides, tightness, remoteness = np.empty(count), np.empty(count), np.empty(count)
+    for c in range(cells):
+        # Nearly all of a cell's rows lie within its far side. In many columns, a row's offset from
+        # the centre is nearly at right angles to any direction.
+        along, across = 5 / np.sqrt(width), 1 + 3 * np.sqrt(2 / width)
+        along, across = along * spreads[c], across * spreads[c] * spreads[c]
+        for w in range(count):
+            sides[w] = side = squares[c, w] + np.sqrt(squares[c, w]) * along + across
+            beyond = max(side * factors[1, w], 1.0)
+            tightness[w], remoteness[w] = factors[0, w] * beyond * beyond, side * factors[2, w]
+        lenders[c], hosts[c] = _least(tightness), _least(remoteness)
+        apart[c] = np.sqrt(sides[lenders[c]])
+    return lenders, hosts, apart
+
+
+@inline
+def _least(values: np.ndarray) -> int:
+    """The place of the least of some positive values, to within a billionth.
+
+    They are ordered as their bits are, and a minimum of integers is vectorised.
+    """
+    bits, least = values.view(np.int64), 2**63 - 1
+    for place in range(len(bits)):
+        least = min(least, (bits[place] & _SIZE) | place)
+    return least & ~_SIZE
 
 
 @intrinsic

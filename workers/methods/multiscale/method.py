@@ -105,11 +105,9 @@ class Multiscale(Method):
     def shelter(self, centres: np.ndarray, spreads: np.ndarray, level: float) -> Shelter:
         """One ball for each scale. Each cell takes the witnesses that serve its far side best."""
         witnesses, level = self._witnesses, max(level, 0.0) * (1 - 1e-9)
-        apart = _far_side(witnesses.distances(centres), spreads[:, None], centres.shape[1])
-        lender = witnesses.lent(apart).argmax(axis=1)
-        host = (apart / witnesses.reaches).argmin(axis=1)
+        lender, host, apart = witnesses.serving(centres, spreads)
         lenders = Witnesses(*(field[lender] for field in witnesses))
-        held = np.maximum(apart[np.arange(len(apart)), lender], lenders.holds)
+        held = np.maximum(apart, lenders.holds)
         lent, least = lenders.lent(held), self.state["least"]
         balls = [
             (lenders.centres, np.where(lent > least, held, np.inf)),
@@ -180,15 +178,6 @@ def _broad_curve(high_score: float, median: float) -> np.ndarray:
     """
     ceiling = min(_MOST_BROAD * high_score, high_score**_BROAD_POWER)
     return np.array([ceiling, median * math.sqrt(1 - high_score)])
-
-
-def _far_side(distances: np.ndarray, spreads: np.ndarray, width: int) -> np.ndarray:
-    """How far nearly all of a cell's rows lie from a point, given how far its centre does.
-
-    In many columns, a row's offset from the centre is nearly at right angles to any direction.
-    """
-    across = np.square(spreads) * (1 + 3 * math.sqrt(2 / width))
-    return np.sqrt(distances * (distances + 5 * spreads / math.sqrt(width)) + across)
 
 
 def _tail(near: np.ndarray, slope: float) -> tuple[float, float]:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outsift.workers.methods.distances import squared_distances
-from outsift.workers.methods.multiscale.measuring import measure
+from outsift.workers.methods.distances import plain, squared_distances
+from outsift.workers.methods.multiscale.measuring import choose, measure
 from outsift.workers.neighbours.search import nearest, search
 from outsift.workers.neighbours.tree import build
 
@@ -34,8 +34,7 @@ class Witnesses(NamedTuple):
         """For each of the (n, d) points: the largest spacing that a witness lends it, and its
         *remoteness*, the least square of its distance from a witness over that one's reach.
         """
-        factors = 1 / np.array([self.spacings, self.holds**2, self.reaches**2])
-        tightness, remoteness = measure(points, self.centres, factors)
+        tightness, remoteness = measure(points, self.centres, self._factors())
         return 1 / tightness, np.minimum(remoteness, _HUGE)
 
     def lent(self, distances: np.ndarray) -> np.ndarray:
@@ -43,10 +42,15 @@ class Witnesses(NamedTuple):
         with np.errstate(over="ignore"):
             return self.spacings / np.square(np.square(np.maximum(distances / self.holds, 1)))
 
-    def distances(self, points: np.ndarray) -> np.ndarray:
-        """(n, w), roughly: rounding can spoil the small ones."""
-        squares = np.square(points).sum(axis=1)[:, None] - 2 * points @ self.centres.T
-        return np.sqrt(np.maximum(squares + np.square(self.centres).sum(axis=1), 0))
+    def serving(self, centres: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For the far side of each cell: the witness that lends it most, the one from which it is
+        least remote, and its distance from the first.
+        """
+        squares = squared_distances(self.centres.T, centres)
+        return choose(squares, plain(spreads), centres.shape[1], self._factors())
+
+    def _factors(self) -> np.ndarray:
+        return 1 / np.array([self.spacings, self.holds**2, self.reaches**2])
 
 
 def summarise(points: np.ndarray, near: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
