@@ -78,7 +78,7 @@ class Encoder:
         if scale == "none":  # It skips incomplete rows, so they must not count.
             complete = np.isfinite(sample[:, columns.low <= columns.high]).all(axis=1)
             sample = sample[complete] if complete.any() else sample
-        ordered = np.sort(np.array(sample.T, np.float64, order="C"), axis=1)
+        ordered = np.sort(np.ascontiguousarray(sample.T), axis=1).astype(np.float64, copy=False)
         values = {j: column[np.isfinite(column)] for j, column in enumerate(ordered)}
         values = {j: column for j, column in values.items() if len(column)}
         if scale == "auto":

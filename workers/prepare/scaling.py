@@ -14,7 +14,10 @@ def column_unit(ordered: np.ndarray, low: float, high: float) -> float:
     """
     # Halves can be subtracted without overflow.
     halves, count = ordered / 2, len(ordered)
-    deviations = np.sort(np.abs(halves - (halves[(count - 1) // 2] + halves[count // 2]) / 2))
+    middle = (halves[(count - 1) // 2] + halves[count // 2]) / 2
+    # Each side rises from the middle, so a stable sort only has to merge the two.
+    sides = [middle - halves[: count // 2][::-1], halves[count // 2 :] - middle]
+    deviations = np.sort(np.concatenate(sides), kind="stable")
     differing = max(int(np.count_nonzero(deviations)), 1)
     cap = deviations[count - differing + int(UNCAPPED * (differing - 1))]
     # Where the sample shows one value only, the table's range is all there is to go by.

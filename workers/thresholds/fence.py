@@ -83,7 +83,9 @@ def displaced(points: np.ndarray) -> np.ndarray:
 
     That is what a wrong unit or sign makes. A group that is much wider is a population of its own.
     """
-    lengths = np.linalg.norm((points - np.median(points, axis=0)).clip(-1e100, 1e100), axis=1)
+    # Sorting is vectorised, and quicker than `np.median`.
+    middle = np.sort(points.T)[:, [(len(points) - 1) // 2, len(points) // 2]].mean(axis=1)
+    lengths = np.linalg.norm((points - middle).clip(-1e100, 1e100), axis=1)
     radius = np.quantile(lengths, 1 - _MOST_DISPLACED)
     beyond = lengths > _FAR * radius
     # Along a tail, more rows would lie half as far out.

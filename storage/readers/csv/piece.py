@@ -63,7 +63,8 @@ class CsvPiece(Piece):
                 check_quotes(block, self.layout, len(columns[0]))
             return columns
 
-        return self._each_block(checked)
+        # Each call of Polars costs over a millisecond.
+        return self._each_block(checked, BLOCK_BYTES * (8 if self.large else 1))
 
     def numbers_of(self, records: pa.Table, names: Sequence[str]) -> np.ndarray:
         return to_matrix([self.spellings[name].read(records[name]) for name in names])
@@ -118,9 +119,8 @@ class CsvPiece(Piece):
                 )
         return values
 
-    def _each_block(self, parse: Callable[[bytes], Parsed]) -> Iterator[Parsed]:
+    def _each_block(self, parse: Callable[[bytes], Parsed], step: int = 0) -> Iterator[Parsed]:
         offset, dialect = self.layout.first_row, self.layout.dialect
-        step = BLOCK_BYTES * (4 if self.large else 1)
         with open_text(self.path, self.options.encoding) as (read, file):
             size, rest = math.inf, b""
             if self.stop is not None:
@@ -131,7 +131,7 @@ class CsvPiece(Piece):
             else:
                 rest = read(offset)[offset:]  # A decoding reader may return more than was asked.
             try:
-                for block in blocks(read, size - offset, step, dialect, rest):
+                for block in blocks(read, size - offset, step or BLOCK_BYTES, dialect, rest):
                     yield parse(block)
                     offset += len(block)
             except BadRow as error:
