@@ -1,6 +1,7 @@
 """Calibrate: let the method study the probes, then set the levels, cover and tiles."""
 
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -23,6 +24,9 @@ from outsift.workers.options import MethodOptions
 from outsift.workers.prepare.encoder import Encoder
 from outsift.workers.prepare.tiles import draw_tiles
 
+# A cover has megabytes, so a process's tasks share the latest for as long as its model is in use.
+_latest: WeakKeyDictionary[Group, Cover] = WeakKeyDictionary()
+
 
 @dataclass(frozen=True)
 class Model:
@@ -43,7 +47,11 @@ class Model:
         return methods.create(self.options, self.state.load())
 
     def cover(self) -> Cover:
-        return Cover(**(self.group / "cover").load())
+        if (cover := _latest.get(self.group)) is None:
+            cover = Cover(**(self.group / "cover").load())
+            _latest.clear()
+            _latest[self.group] = cover
+        return cover
 
     def grid_columns(self) -> np.ndarray:
         """The column by which each node of the cover's grid is split."""

@@ -38,7 +38,7 @@ class Probed:
 
     def witnesses(self) -> np.ndarray:
         """(c, w, d) points."""
-        return self.shares[0].array("witnesses")
+        return np.moveaxis(self.shares[0].array("witnesses"), 0, -1)
 
     def part(self, name: str) -> dict[str, np.ndarray]:
         return (self.shares[0] / name).load()
@@ -65,5 +65,6 @@ def _probe(task: Task, asked: Probed, k: int, filter: str, count: int) -> Result
         wanted = cover.witness_count(k, sampled.points.shape[1])
         task.save(task.group / "frame", frame._asdict())
         task.save(task.group / "grid", grid._asdict())
-        result["witnesses"] = cover.choose_witnesses(frame, grid, sampled.points, wanted)
+        witnesses = cover.choose_witnesses(frame, grid, sampled.points, wanted)
+        result["witnesses"] = np.moveaxis(witnesses, -1, 0)
     return result

@@ -48,10 +48,12 @@ class Frame(NamedTuple):
         return cls(encoder.centre.astype(np.float64), encoder.weights * gain, np.array(gain))
 
     def of(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.origin) * self.factor
+        positions = points - self.origin
+        positions *= self.factor
+        return positions
 
     def narrow(self, points: np.ndarray) -> np.ndarray:
-        return np.clip(self.of(points), -FARTHEST, FARTHEST).astype(np.float32)
+        return self.of(points).clip(-FARTHEST, FARTHEST, out=np.empty_like(points, np.float32))
 
 
 class Cover(NamedTuple):
@@ -147,9 +149,13 @@ def choose_witnesses(frame: Frame, grid: Grid, points: np.ndarray, count: int) -
     spans = np.maximum(np.diff(starts), count)
     first = np.clip((starts[:-1] + starts[1:] - spans) // 2, 0, len(points) - spans)
     chosen = order[first[:, None] + np.arange(count) * spans[:, None] // count]
-    offsets = np.ascontiguousarray(positions).take(chosen, axis=0) - grid.centres[:, None]
-    nearest = np.argsort(np.einsum("cwd,cwd->cw", offsets, offsets), axis=1, kind="stable")
-    return np.ascontiguousarray(points).take(np.take_along_axis(chosen, nearest, 1), axis=0)
+    squares = np.zeros(chosen.shape, np.float32)
+    for column, centres in zip(positions.T, grid.centres.T, strict=True):
+        squares += np.square(column.take(chosen) - centres[:, None])
+    # Squares are ordered as their bits are, and sorting is far quicker than `np.argsort`.
+    nearest = np.sort(squares.view(np.uint32).astype(np.int64) << 32 | chosen) & 0xFFFFFFFF
+    # Stored column by column, they spare NumPy its slow loops along short rows.
+    return np.moveaxis(points.T.take(nearest, axis=1), 0, -1)
 
 
 def build(frame: Frame, grid: Grid, witnesses: np.ndarray, method: Method, level: float) -> Cover:

@@ -69,23 +69,24 @@ def _lower(
     size = len(least) // len(reach)
     to_hubs, to_cells = np.empty(len(reach)), np.empty(size)
     for q in range(len(queries)):
-        _distances(hubs, 0, queries, q, to_hubs)
+        _squares(hubs, 0, queries, q, to_hubs)
         for group in range(len(reach)):
-            if to_hubs[group] - radii[q] <= reach[group]:
-                _distances(centres, group * size, queries, q, to_cells)
+            most = reach[group] + radii[q]  # It is -inf where no row is cleared.
+            if to_hubs[group] <= most * abs(most):
+                _squares(centres, group * size, queries, q, to_cells)
+                reached = 0
                 for i in range(size):
-                    cell = np.uint64(group * size + i)
-                    least[cell] = min(least[cell], to_cells[i] - radii[q])
-                    reaching[q] |= to_cells[i] - radii[q] <= extents[cell]
+                    cell, gap = np.uint64(group * size + i), np.sqrt(to_cells[i]) - radii[q]
+                    least[cell] = min(least[cell], gap)
+                    reached += gap <= extents[cell]
+                reaching[q] |= reached > 0
 
 
 @inline
-def _distances(table: np.ndarray, start: int, queries: np.ndarray, q: int, out: np.ndarray) -> None:
+def _squares(table: np.ndarray, start: int, queries: np.ndarray, q: int, out: np.ndarray) -> None:
     for i in range(len(out)):
         out[i] = 0.0
     for j in range(len(table)):
         value = queries[q, j]
         for i in range(len(out)):
             out[i] += (table[j, np.uint64(start + i)] - value) ** 2
-    for i in range(len(out)):
-        out[i] = np.sqrt(out[i])

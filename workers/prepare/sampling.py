@@ -7,6 +7,7 @@ from outsift.workers.options import MethodOptions
 
 MOST_PROBES, _FEW_COLUMNS = 10_000, 16
 _USUAL_VALUES, _MOST_VALUES = 2**21, 2**23
+_PLACE = 29  # the bits that a float64 has more than a float32
 _AUTO_ROWS, _OTHER_ROWS, _DENSE_ROWS = 2**18, 2**19, 2**21
 
 
@@ -72,8 +73,19 @@ def _by_ranks(numbers: np.ndarray) -> np.ndarray:
     keys = np.zeros(len(numbers), np.int64)
     for column in numbers.T:
         values = np.fmin(column, np.inf)  # Gaps go last.
-        _add_ranks(values, np.argsort(values), keys)
+        _add_ranks(values, _order(values), keys)
     return np.argsort(keys)
+
+
+def _order(values: np.ndarray) -> np.ndarray:
+    """As `np.argsort`. Widened, a float32 has room for its place, and sorting is far quicker."""
+    if values.dtype != np.float32:
+        return np.argsort(values)
+    # With a place in it, an infinity would be NaN. These bounds leave the same room.
+    bits = values.astype(np.float64).clip(-(2.0**128), 2.0**128).view(np.int64)
+    bits |= np.arange(len(bits))
+    bits.view(np.float64).sort()
+    return bits & (2**_PLACE - 1)
 
 
 @kernel
