@@ -16,8 +16,10 @@ from outsift.engine.task import Result, Task
 from outsift.stages.layout import Layout
 from outsift.stages.read import Block, Input, Stretch
 from outsift.stages.scan import Table
+from outsift.storage.readers.convert import to_arrow, to_numpy
 from outsift.storage.readers.keys import hashed
 from outsift.storage.run.group import Group
+from outsift.workers.kernels.sort import group
 from outsift.workers.prepare.sampling import spaced
 
 _SAMPLED = 32  # keys, for each stretch of rows as long as the largest small segment
@@ -70,13 +72,13 @@ def run(
     }
     gathered = runner.stage("gather", _gather, busy)
     blocks: dict[int, list[Block]] = {}
-    for n, group, result in zip(
+    for n, output, result in zip(
         gathered.numbers, gathered.outputs(), gathered.results, strict=True
     ):
         if n >= routing.buckets:
             own = blocks.setdefault(receivers[n], [])
             start = own[-1].start + own[-1].size if own else 0
-            own.append(Block((group,), start, result["rows_out"], result["first"]))
+            own.append(Block((output,), start, result["rows_out"], result["first"]))
     return Divided(routing, gathered.outputs()[: routing.buckets], blocks)
 
 
@@ -155,6 +157,13 @@ def _divide(
     return {"rows_in": block.size, "rows_out": block.size}
 
 
+def _by_key(keys: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The places in a stable order of their keys. Those repeat, so counting beats sorting."""
+    coded = to_arrow(keys).dictionary_encode()
+    ranks = np.argsort(np.argsort(to_numpy(coded.dictionary))).astype(np.uint32)
+    return group(ranks.take(to_numpy(coded.indices)), len(ranks), [places])[1][0]
+
+
 def _gather(task: Task, layout: Layout, incoming: ShuffleInput) -> Result:
     none = {"keys": np.zeros(0, np.int64), "rows": np.zeros(0, layout.row_type)}
     got = joined(
@@ -162,11 +171,11 @@ def _gather(task: Task, layout: Layout, incoming: ShuffleInput) -> Result:
     )
     keys, rows = got["keys"], got["rows"]
     order = np.argsort(rows, kind="stable")
-    order = order[np.argsort(keys[order], kind="stable")]
+    order = _by_key(keys.take(order), order)
     columns = np.ascontiguousarray(got["numbers"].take(order, axis=0).T)
     counts = {
         "first": int(rows.min(initial=layout.rows)),
         "rows_in": len(rows),
         "rows_out": len(rows),
     }
-    return {"keys": keys[order], "rows": rows[order], "columns": columns, **counts}
+    return {"keys": keys.take(order), "rows": rows.take(order), "columns": columns, **counts}

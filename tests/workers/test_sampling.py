@@ -18,3 +18,11 @@ def test_the_order_survives_shuffling_and_rescaling(distinct):
     shuffled = rng.permutation(numbers)
     order = by_value(np.c_[1000 * shuffled[:, ::-1] + 7, np.ones(500)])
     np.testing.assert_array_equal(shuffled[order], numbers[by_value(numbers)])
+
+
+def test_float32_rows_are_ranked_as_the_same_values_in_float64():
+    rng, most = np.random.default_rng(0), np.finfo(np.float32).max
+    odd = [0.0, -0.0, 1e-45, -1e-45, most, -most, np.inf, -np.inf, np.nan]
+    values = rng.normal(size=(3000, 3)).round(2).astype(np.float32)
+    values[rng.integers(3000, size=400), rng.integers(3, size=400)] = rng.choice(odd, 400)
+    np.testing.assert_array_equal(values[by_value(values)], values[by_value(values.astype(float))])

@@ -17,6 +17,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from outsift.workers.kernels.sort import taken
+from outsift.workers.methods.distances import weighted_sums
 from outsift.workers.options import MethodOptions
 from outsift.workers.thresholds.fence import among_copies, caution, fence, scattered
 
@@ -151,7 +152,7 @@ class Method:
 
         It grows with each distance, never exceeds the largest, and grows by t if they all do.
         """
-        return distances.mean(axis=1)
+        return weighted_sums(distances, np.ones(distances.shape[1])) / distances.shape[1]
 
     @property
     def averages(self) -> bool:

@@ -15,5 +15,5 @@ class Kind(IntEnum):
     UNSCORED = 5
 
 
-# What the encoder says of a row that has a point.
-SEARCHED = Kind.ISOLATED
+# What the encoder says of a row that has a point. NumPy compares bytes with a plain int sooner.
+SEARCHED = int(Kind.ISOLATED)

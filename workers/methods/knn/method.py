@@ -29,7 +29,7 @@ class Knn(Method):
         return float(self.state["fence"]) if wanted is None else wanted
 
     def near(self, distances: np.ndarray) -> np.ndarray:
-        return distances.mean(axis=1) if self.options.radius is None else distances[:, -1]
+        return super().near(distances) if self.options.radius is None else distances[:, -1]
 
     @property
     def averages(self) -> bool:
