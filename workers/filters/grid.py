@@ -97,7 +97,7 @@ def _cells(column: np.ndarray, border: np.ndarray, positions: np.ndarray, out: n
 def forks_of(column: np.ndarray, border: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """A *fork* is a node with two more levels below it, whose seven tests are made in one step.
 
-    Returns their columns and borders, by node. That takes rows of `width` SPAN, so others get none.
+    Returns their columns and borders, by node. There are none unless rows have a `width` of SPAN.
     """
     count = 1
     while width == SPAN and count * 8 <= len(column):
@@ -106,8 +106,8 @@ def forks_of(column: np.ndarray, border: np.ndarray, width: int) -> tuple[np.nda
     columns, borders = np.zeros(shape, np.uint8), np.zeros(shape, np.float32)
     for node in range(1, len(columns)):
         for test in range(1, 8):
-            level = (test > 1) + (test > 3)
-            below = (node - 1 << level) + test
+            # A fork's own nodes are numbered as in a heap too.
+            below = ((node - 1) << ((test > 1) + (test > 3))) + test
             columns[node, test], borders[node, test] = column[below], border[below]
     return columns, borders
 

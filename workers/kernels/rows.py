@@ -83,6 +83,5 @@ def _folded(builder: Any, vector: Any) -> Any:
     if not (half := vector.type.count // 2):
         return vector
     lanes = (ir.VectorType(_INDEX, half)(list(range(at, at + half))) for at in (0, half))
-    return _folded(
-        builder, builder.fadd(*(builder.shuffle_vector(vector, vector, s) for s in lanes))
-    )
+    halves = (builder.shuffle_vector(vector, vector, some) for some in lanes)
+    return _folded(builder, builder.fadd(*halves))
