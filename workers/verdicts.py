@@ -47,7 +47,9 @@ def describe(method: Method, candidates: Searched, around: Searched, count: int)
 
 
 def on_candidates(method: Method, rows: np.ndarray, found: Searched, around: Searched) -> Verdicts:
-    score, flagged = method.judge(found, around) if len(rows) else (np.zeros(0), np.zeros(0, bool))
+    if not len(rows):
+        return on_others(rows, np.zeros(0), method.k)
+    score, flagged = method.judge(found, around)
     kind = np.where(method.clumped(found), Kind.CLUMP, Kind.ISOLATED).astype(np.uint8)
     return Verdicts(rows, score, np.ones(len(rows), bool), flagged, kind, found.neighbours)
 

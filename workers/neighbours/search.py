@@ -67,8 +67,9 @@ def search(
         queries = np.require(queries, cells.columns.dtype, ["C", "W"])
         bounds = np.full(len(queries), np.inf) if bounds is None else np.array(bounds)
         homes = locate(cells, queries) if homes is None else homes.astype(np.int64)
-        packets = homes // PACKET
-        _, (order,) = group(packets, len(cells.rows) // PACKET + 1, [np.arange(len(queries))])
+        order = np.arange(len(queries))
+        if len(order) > PACKET:
+            _, (order,) = group(homes // PACKET, len(cells.rows) // PACKET + 1, [order])
         slack = 1 + 4 * margin(cells.columns)
         own_rows, quick = own_rows.astype(np.int64), weights.astype(queries.dtype)
         walk = partial(_search, cells, weights, quick, slack, queries, own_rows, bounds, homes)
