@@ -38,9 +38,10 @@ from outsift.workers.neighbours.tree import COLUMN, LEFT, LOOSE, START, STOP, Ce
 # From a wild row, all others are equally far to within rounding, and its pool fills again and
 # again. After this many times, boxes are tested for it in float64, with ties to the earlier row.
 _MANY_CUTS = 12
-# Matrix products pay from this many columns on, if the tree reads a slab or more for a query,
+# Matrix products pay from this many columns on, if the tree reads several slabs for a query,
 # and each row for many queries.
 WIDE, _TRIAL = 12, 8  # queries that show how much it reads
+_WALKED_VALUES = 2**17  # or if it reads this many values, which in many columns comes sooner
 _STRETCH = 256  # queries located together
 
 
@@ -76,7 +77,8 @@ def search(
         if len(weights) >= WIDE and len(order) > 4 * _TRIAL:
             trial = order[:: len(order) // _TRIAL].copy()
             size = len(cells.rows)
-            most = len(trial) * max(min(products.SLAB, size / 8), 16 * size / len(order))
+            affordable = min(4 * products.SLAB, _WALKED_VALUES / len(weights), size / 2)
+            most = len(trial) * max(affordable, 16 * size / len(order))
             if not walk(trial, most, squared.copy(), positions.copy()):
                 enough = np.full(len(queries), -1.0) if enough is None else enough
                 asked = products.Queries(queries, own_rows, bounds, enough)
