@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from outsift.workers import methods
-from outsift.workers.kernels.sort import gather
+from outsift.workers.kernels.sort import chosen
 from outsift.workers.lazy import lazy
 from outsift.workers.methods.base import Method, Sample
 from outsift.workers.neighbours.search import search
@@ -27,7 +27,7 @@ _COMPARISONS, _FEWEST_ORDINARY = 5 * 10**8, 100
 def fit_encoder(numbers: np.ndarray, order: np.ndarray, columns: Columns, scale: str) -> Encoder:
     """From the sample's (m, d) numbers, and their order `by_value`."""
     some = spaced(min(_FITTED_ROWS, _FITTED_VALUES // numbers.shape[1]), len(numbers))
-    return Encoder.fit(gather([numbers.T], order[some]).T, columns, scale)
+    return Encoder.fit(chosen(numbers, order[some]), columns, scale)
 
 
 @dataclass
@@ -136,4 +136,4 @@ def ordinary_numbers(
     limit = threshold if threshold > -np.inf else sample.fence(raw)
     places = sampled.probes()[raw <= max(limit, np.median(raw))]
     affordable = max(_COMPARISONS // (wanted or 1), _FEWEST_ORDINARY)
-    return gather([sampled.numbers.T], places[spaced(affordable, len(places))]).T
+    return chosen(sampled.numbers, places[spaced(affordable, len(places))])

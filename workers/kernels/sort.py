@@ -38,13 +38,17 @@ def side_by_side(bands: list[np.ndarray], rows: slice = slice(None)) -> np.ndarr
 
 def taken(arrays: Iterable[np.ndarray], which: np.ndarray) -> list[np.ndarray]:
     """Each array's rows at these places, or where this mask holds. Indexing takes far longer."""
-    places = np.flatnonzero(which) if which.dtype == bool else which
+    places = _places(which)
     return [array.take(places, axis=0) for array in arrays]
 
 
-def chosen(rows: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """`rows[mask]` of (n, d) floats, in Fortran order, in which NumPy is quicker on short rows."""
-    return gather([rows.T], np.flatnonzero(mask)).T
+def chosen(rows: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """`rows[which]` of (n, d) floats, in Fortran order, in which NumPy is quicker on short rows."""
+    return gather([rows.T], _places(which)).T
+
+
+def _places(which: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(which) if which.dtype == bool else which
 
 
 def _words(array: np.ndarray) -> np.ndarray:
